@@ -1,0 +1,58 @@
+"""Run PySpark jobs on machines that you do not fully trust.
+
+Executors import this package for `vaws_spark.worker` alone, so its names load on first use.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from vaws_spark.api import controller, local_cluster, once, verify
+    from vaws_spark.audit.report import Report
+    from vaws_spark.control import Controller
+    from vaws_spark.errors import (
+        ClusterError,
+        ConfigurationError,
+        NondeterministicJobError,
+        SourceChangedError,
+        TooFewDomainsError,
+        UnsupportedOperationError,
+        UnverifiableInputError,
+        UnverifiedOutputError,
+        VawsError,
+    )
+    from vaws_spark.replication.rdd import VerifiedRDD
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ClusterError",
+    "ConfigurationError",
+    "Controller",
+    "NondeterministicJobError",
+    "Report",
+    "SourceChangedError",
+    "TooFewDomainsError",
+    "UnsupportedOperationError",
+    "UnverifiableInputError",
+    "UnverifiedOutputError",
+    "VawsError",
+    "VerifiedRDD",
+    "controller",
+    "local_cluster",
+    "once",
+    "verify",
+]
+
+_HOMES = {"Controller": "control", "Report": "audit.report", "VerifiedRDD": "replication.rdd"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    home = "errors" if name.endswith("Error") else _HOMES.get(name, "api")
+    return getattr(import_module(f"{__name__}.{home}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

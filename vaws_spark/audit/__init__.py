@@ -1,0 +1,1 @@
+"""What happened, for people to read. It only consumes events."""

@@ -1,0 +1,1 @@
+"""Executors, pinning, attribution and exclusion: all that names Spark's private classes."""

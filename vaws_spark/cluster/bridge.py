@@ -1,0 +1,106 @@
+"""Installing our code in a running application: Java in the JVMs, `worker/` in Python."""
+
+import sys
+import zipfile
+from pathlib import Path
+from typing import Any
+
+from pyspark import RDD, SparkContext
+from pyspark.serializers import NoOpSerializer, Serializer
+
+from vaws_spark.worker.task import Compute
+
+_PACKAGE = Path(__file__).parents[1]
+
+
+class Bridge:
+    """One for each SparkContext. `scheduler` is the instance of `java/Scheduler.java`."""
+
+    def __init__(self, sc: SparkContext) -> None:
+        self.sc: Any = sc
+        self._jvm = self.sc._jvm
+        workshop = Path(self.sc._temp_dir)
+        jar = self._compile(workshop)
+        self.sc._jsc.addJar(jar.as_uri())
+        self.scheduler = self._instantiate(jar)
+        self._ship_worker(workshop)
+        self._python_rdd = self._jvm.PythonRDD
+        self._python_function = self._jvm.SimplePythonFunction
+
+    @property
+    def is_stopped(self) -> bool:
+        return self.sc._jsc is None
+
+    def python_rdd(
+        self, parent: Any, compute: Compute, serializer: Serializer, *, keeps_layout: bool = False
+    ) -> RDD[Any]:
+        """Like `parent.mapPartitionsWithIndex(compute)`, but pickled now, and never profiled."""
+        sc = self.sc
+        prepare = sys.modules[RDD.__module__]._prepare_for_python_RDD
+        command, broadcasts, environment, includes = prepare(
+            sc, (compute, None, parent._jrdd_deserializer, serializer)
+        )
+        if not environment["PYTHONHASHSEED"].isdigit():
+            environment = {**environment, "PYTHONHASHSEED": "0"}
+        function = self._python_function(
+            bytearray(command),
+            environment,
+            includes,
+            sc.pythonExec,
+            sc.pythonVer,
+            broadcasts,
+            sc._javaAccumulator,
+        )
+        mapped = self._python_rdd(parent._jrdd.rdd(), function, keeps_layout, False)
+        return RDD(mapped.asJavaRDD(), sc, serializer)
+
+    def bytes_rdd(self, java_rdd: Any) -> RDD[bytes]:
+        return RDD(java_rdd.toJavaRDD(), self.sc, NoOpSerializer())
+
+    def layout(self, partitions: int, function_id: int) -> Any:
+        """The mark by which the JVM knows that two RDDs are partitioned alike."""
+        return self._jvm.PythonPartitioner(partitions, function_id)
+
+    def forget_plain_shuffle(self, shuffle_id: int) -> None:
+        """Have the next job that needs a plain shuffle compute it again."""
+        self.sc._jsc.sc().env().mapOutputTracker().unregisterAllMapAndMergeOutput(shuffle_id)
+
+    def _compile(self, workshop: Path) -> Path:
+        """Compile with Spark's own Janino, against the very Spark and Scala that are running."""
+        jvm, classes = self._jvm, workshop / "vaws-classes"
+        janino = jvm.org.codehaus.janino
+        compiler = janino.Compiler()
+        compiler.setIClassLoader(janino.ClassLoaderIClassLoader(self._spark_class_loader()))
+        compiler.setDestinationDirectory(jvm.java.io.File(str(classes)), True)
+        sources = sorted(Path(__file__).with_name("java").glob("*.java"))
+        compiler.compile(self._array(jvm.java.io.File, [jvm.java.io.File(str(s)) for s in sources]))
+        return _archive(workshop / "vaws-spark.jar", classes, list(classes.rglob("*.class")))
+
+    def _instantiate(self, jar: Path) -> Any:
+        jvm = self._jvm
+        urls = self._array(jvm.java.net.URL, [jvm.java.net.URL(jar.as_uri())])
+        loader = jvm.java.net.URLClassLoader(urls, self._spark_class_loader())
+        (constructor,) = loader.loadClass("vaws.Scheduler").getConstructors()
+        return constructor.newInstance(self._array(jvm.java.lang.Object, [self.sc._jsc.sc()]))
+
+    def _ship_worker(self, workshop: Path) -> None:
+        modules = [_PACKAGE / "__init__.py", *_PACKAGE.glob("worker/*.py")]
+        search_path = sys.path.copy()
+        self.sc.addPyFile(str(_archive(workshop / "vaws-worker.zip", _PACKAGE.parent, modules)))
+        sys.path[:] = search_path  # on the driver, that part of the package would hide the whole
+
+    def _spark_class_loader(self) -> Any:
+        return self.sc._jsc.getClass().getClassLoader()
+
+    def _array(self, element: Any, items: list[Any]) -> Any:
+        array = self.sc._gateway.new_array(element, len(items))
+        for index, item in enumerate(items):
+            array[index] = item
+        return array
+
+
+def _archive(path: Path, root: Path, files: list[Path]) -> Path:
+    with zipfile.ZipFile(path, "w", strict_timestamps=False) as archive:
+        for file in files:
+            archive.write(file, file.relative_to(root))
+    return path

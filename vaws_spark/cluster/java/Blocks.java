@@ -1,0 +1,80 @@
+package vaws;
+
+import java.util.*;
+import org.apache.spark.*;
+import org.apache.spark.api.python.PythonUtils;
+import org.apache.spark.rdd.*;
+import org.apache.spark.shuffle.ShuffleHandle;
+import scala.collection.JavaConverters;
+
+/**
+ * Runs on executors. Yields the seal and the digests from the driver, then the fetched frames.
+ * It has no parent, so Spark never recomputes what it reads.
+ */
+public class Blocks extends RDD {
+  static final long serialVersionUID = 1;
+  static final int DIGEST_BYTES = 32;
+
+  final ShuffleHandle handle;
+  final int size;
+  final boolean narrow;
+  final Partitioner layout;
+  volatile byte[] seal, digests;
+
+  Blocks(SparkContext sc, ShuffleHandle handle, int size, boolean narrow, Partitioner layout) {
+    super(sc, PythonUtils.toSeq(new ArrayList()), Shuffle.BYTES);
+    this.handle = handle;
+    this.size = size;
+    this.narrow = narrow;
+    this.layout = layout;
+  }
+
+  /** Jobs submitted from now on expect these blocks. */
+  public void expect(byte[] seal, byte[] digests) {
+    this.seal = seal;
+    this.digests = digests;
+  }
+
+  public scala.Option partitioner() { return scala.Option.apply(layout); }
+
+  public Partition[] getPartitions() { return numbered(size); }
+
+  static Partition[] numbered(int size) {
+    Partition[] partitions = new Partition[size];
+    for (int i = 0; i < size; i++) partitions[i] = new ShuffledRDDPartition(i);
+    return partitions;
+  }
+
+  public scala.collection.Iterator compute(Partition partition, TaskContext context) {
+    int i = partition.index();
+    int bucket = narrow ? 0 : i;
+    Frames frames = new Frames();
+    frames.shuffleId = handle.shuffleId();
+    frames.head.add(seal);
+    frames.head.add(
+        narrow ? Arrays.copyOfRange(digests, i * DIGEST_BYTES, (i + 1) * DIGEST_BYTES) : digests);
+    frames.fetched = SparkEnv.get().shuffleManager().getReader(
+        handle, narrow ? i : 0, narrow ? i + 1 : Integer.MAX_VALUE, bucket, bucket + 1,
+        context, context.taskMetrics().createTempShuffleReadMetrics()).read();
+    return JavaConverters.asScalaIterator(frames);
+  }
+
+  static class Frames implements Iterator {
+    final Deque head = new ArrayDeque();
+    scala.collection.Iterator fetched;
+    int shuffleId;
+
+    public boolean hasNext() {
+      try {
+        return !head.isEmpty() || fetched.hasNext();
+      } catch (Exception e) {
+        // A damaged file fails here, before Python can check it. The wording is worker/blocks.py's.
+        throw new IllegalStateException("bad blocks in shuffle " + shuffleId + " from mappers []", e);
+      }
+    }
+
+    public Object next() {
+      return head.isEmpty() ? ((scala.Product2) fetched.next())._2() : head.poll();
+    }
+  }
+}

@@ -1,0 +1,80 @@
+package vaws;
+
+import java.io.IOException;
+import java.util.*;
+import org.apache.hadoop.conf.Configuration;
+import org.apache.hadoop.fs.FileStatus;
+import org.apache.hadoop.fs.Path;
+import org.apache.hadoop.mapreduce.lib.input.CombineFileSplit;
+import org.apache.hadoop.mapreduce.lib.input.FileSplit;
+import org.apache.spark.*;
+import org.apache.spark.rdd.*;
+
+/** What an RDD is computed from. */
+public class Lineage {
+  final Set rdds = new LinkedHashSet();
+
+  Lineage(RDD last) {
+    Deque pending = new ArrayDeque(Collections.singleton(last));
+    while (!pending.isEmpty()) {
+      RDD rdd = (RDD) pending.poll();
+      if (!rdds.add(rdd)) continue;
+      for (Iterator i = Scheduler.each(rdd.dependencies()); i.hasNext();) {
+        pending.add(((Dependency) i.next()).rdd());
+      }
+    }
+  }
+
+  /** The class of each step, and "cached", "checkpointed" or "barrier" where that applies. */
+  public String steps() {
+    StringJoiner steps = new StringJoiner(" ");
+    for (Object step : rdds) {
+      RDD rdd = (RDD) step;
+      steps.add(rdd.getClass().getName());
+      if (rdd.getStorageLevel().isValid()) steps.add("cached");
+      if (rdd.checkpointData().isDefined()) steps.add("checkpointed");
+      if (rdd.isBarrier()) steps.add("barrier");
+    }
+    return steps.toString();
+  }
+
+  /** "version path" for each file that is read, or null if some input is not a file. */
+  public String files() throws IOException {
+    Map versions = new TreeMap();
+    for (Object rdd : rdds) {
+      if (!(rdd instanceof HadoopRDD || rdd instanceof NewHadoopRDD)) continue;
+      Configuration conf =
+          rdd instanceof HadoopRDD ? ((HadoopRDD) rdd).getConf() : ((NewHadoopRDD) rdd).getConf();
+      for (Partition partition : ((RDD) rdd).partitions()) {
+        Path[] paths = paths(partition);
+        if (paths == null) return null;
+        for (Path path : paths) {
+          if (!versions.containsKey(path)) versions.put(path, version(path, conf) + " " + path);
+        }
+      }
+    }
+    return String.join("\0", versions.values());
+  }
+
+  static Path[] paths(Partition partition) {
+    Object split = partition instanceof HadoopPartition
+        ? ((HadoopPartition) partition).inputSplit().value()
+        : ((NewHadoopPartition) partition).serializableHadoopSplit().value();
+    if (split instanceof FileSplit) return new Path[] {((FileSplit) split).getPath()};
+    return split instanceof CombineFileSplit ? ((CombineFileSplit) split).getPaths() : null;
+  }
+
+  static String version(Path path, Configuration conf) throws IOException {
+    try {
+      FileStatus status = path.getFileSystem(conf).getFileStatus(path);
+      String version = status.getLen() + "/" + status.getModificationTime();
+      if (!"file".equals(path.toUri().getScheme())) return version;
+      // A copy that preserves the modification time still moves this one.
+      return version + "/" + java.nio.file.Files.getAttribute(
+          new java.io.File(path.toUri().getPath()).toPath(), "unix:ctime",
+          new java.nio.file.LinkOption[0]);
+    } catch (java.io.FileNotFoundException e) {
+      return "deleted";
+    }
+  }
+}

@@ -1,0 +1,158 @@
+"""The controller: one for each application, wiring the parts together."""
+
+import logging
+import threading
+import time
+from typing import Any
+
+import networkx as nx
+from pyspark import SparkContext
+from pyspark.sql import SparkSession
+
+from vaws_spark.audit.report import ExecutorRow, Report
+from vaws_spark.errors import ClusterError, ConfigurationError
+from vaws_spark.replication.engine import Engine
+from vaws_spark.settings import Settings
+
+logger = logging.getLogger("vaws_spark")
+
+_PATROL_SECONDS = 0.5
+_creation = threading.RLock()
+
+
+class Controller:
+    """Who has been convicted in one application, and why. Get it from `vaws.controller`.
+
+    It is safe to use from any thread.
+    """
+
+    def __init__(self, sc: SparkContext) -> None:
+        self._sc: Any = sc
+        self._startup_conf = dict(sc.getConf().getAll())
+        self._session: Any = None
+        self._engine: Engine | None = None
+
+    @classmethod
+    def of(cls, sc: SparkContext) -> "Controller":
+        if sc._jsc is None:
+            raise ClusterError("This SparkContext has been stopped. Start a new session.")
+        with _creation:
+            if "_vaws_controller" not in vars(sc):
+                vars(sc)["_vaws_controller"] = cls(sc)
+        controller: Controller = vars(sc)["_vaws_controller"]
+        return controller
+
+    @property
+    def settings(self) -> Settings:
+        """The `spark.vaws.*` settings, as the next job will see them."""
+        if self._sc._jsc is None:
+            raise ClusterError("This SparkContext has been stopped. Start a new session.")
+        session: Any = SparkSession._instantiatedSession
+        if session and session._sc is self._sc:
+            self._session = session
+        if not self._session:
+            return Settings.parse(self._startup_conf)
+        entries = self._session._jsparkSession.conf().getAll().mkString("\0").split("\0")
+        return Settings.parse(dict(entry.split(" -> ", 1) for entry in entries if " -> " in entry))
+
+    @property
+    def engine(self) -> Engine:
+        """Internal. Made on first use, so that `spark.vaws.mode=off` leaves Spark untouched."""
+        with _creation:
+            if self._engine is None:
+                self._engine = Engine(self._sc, lambda: self.settings)
+                threading.Thread(None, _patrol, "vaws-patrol", [self._engine], daemon=True).start()
+            return self._engine
+
+    @property
+    def excluded(self) -> set[str]:
+        """The ids of the executors that are excluded for lying."""
+        if not (engine := self._surveyed()):
+            return set()
+        return set(engine.fleet.excluded)
+
+    @property
+    def graph(self) -> "nx.Graph[str]":
+        """A copy of the Integrity Attestation Graph.
+
+        Its nodes are failure domains, with a `verdict`. Two that have answered on the same
+        partition have an edge, with counts of `agreements` and `conflicts`, and a `weight` of 1 if
+        they have never been in conflict and 0 if they have.
+        """
+        if not (engine := self._surveyed()):
+            return nx.Graph()
+        with engine.lock:
+            graph = engine.roster.graph.merged()
+            for executor in engine.fleet.known.values():
+                graph.add_node(executor.domain, verdict=_verdict(engine, executor.domain))
+        return graph
+
+    def report(self) -> Report:
+        """What each executor has done, and the evidence for each conviction."""
+        if not (engine := self._surveyed()):
+            return Report("off", False, (), (), (), ())
+        mode = (self.settings if self._sc._jsc else engine.settings).mode
+        with engine.lock:
+            journal, roster = engine.journal, engine.roster
+            rows = [
+                ExecutorRow(
+                    *executor,
+                    journal.executions[executor.id],
+                    journal.failures[executor.id],
+                    journal.disputes[executor.id],
+                    _verdict(engine, executor.domain),
+                )
+                for executor in sorted(engine.fleet.known.values(), key=lambda e: e.id.zfill(9))
+            ]
+            return Report(
+                mode,
+                engine.fleet.is_local,
+                tuple(rows),
+                tuple(journal.convictions),
+                tuple(journal.doubts(roster.convicted, roster.trusted)),
+                tuple(journal.ran_once),
+            )
+
+    def pardon(self, *names: str | int) -> None:
+        """Lift convictions, given executor ids, hosts or domains, and forget their conflicts."""
+        engine = self.engine
+        with engine.lock:
+            convicted = engine.roster.convicted
+            domains: set[str] = set()
+            for name in map(str, names):
+                found = {e.domain for e in engine.fleet.known.values() if name in e} & convicted
+                if not found:
+                    raise ConfigurationError(
+                        f"{name!r} is not a convicted executor, host or domain. The convicted "
+                        f"are: {', '.join(sorted(convicted)) or 'none'}."
+                    )
+                domains |= found
+            for domain in domains:
+                engine.pardon(domain)
+
+    def _surveyed(self) -> Engine | None:
+        """After the application has stopped, its last known state."""
+        if self._sc._jsc and (self._engine or self.settings.mode != "off"):
+            self.engine.survey()
+        return self._engine
+
+
+def _verdict(engine: Engine, domain: str) -> str:
+    if domain in engine.roster.convicted:
+        return "excluded" if domain in engine.banned else "convicted"
+    if domain in engine.roster.trusted:
+        return "trusted"
+    return "pardoned" if domain in engine.journal.pardoned else "clear"
+
+
+def _patrol(engine: Engine) -> None:
+    """Between jobs: exclude new executors on convicted machines, and delete unused blocks."""
+    while not engine.bridge.is_stopped:
+        try:
+            while engine.chores:
+                engine.chores.popleft()()
+            if engine.banned:
+                engine.survey()
+        except Exception:
+            logger.debug("The patrol failed, as it does while Spark stops.", exc_info=True)
+        time.sleep(_PATROL_SECONDS)

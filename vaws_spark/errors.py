@@ -1,0 +1,37 @@
+"""Every error of ours derives from `VawsError`."""
+
+
+class VawsError(Exception):
+    """The root of all errors that vaws-spark raises."""
+
+
+class ConfigurationError(VawsError):
+    """A `spark.vaws.*` setting or an argument is unknown or has a bad value."""
+
+
+class ClusterError(VawsError):
+    """The session cannot run verified jobs, or a local cluster cannot start."""
+
+
+class TooFewDomainsError(ClusterError):
+    """Too few failure domains are left to replicate a partition or settle a dispute."""
+
+
+class UnverifiableInputError(VawsError):
+    """An RDD rests on something that both replicas would have to take on trust."""
+
+
+class UnsupportedOperationError(VawsError):
+    """The operation has no verified form."""
+
+
+class NondeterministicJobError(VawsError):
+    """Honest executions of the job disagree, so there is no right answer to verify."""
+
+
+class SourceChangedError(VawsError):
+    """An input changed, or was lost, after results had been computed from it."""
+
+
+class UnverifiedOutputError(VawsError):
+    """No executor wrote a file that read back as what was computed."""

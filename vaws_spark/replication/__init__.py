@@ -1,0 +1,1 @@
+"""The stage runner, and the RDD API on top of it."""

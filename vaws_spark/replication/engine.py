@@ -1,0 +1,72 @@
+"""The state that all verified jobs of one application share."""
+
+import threading
+from collections import deque
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import count
+from typing import Any
+
+from pyspark import SparkContext
+
+from vaws_spark.audit.events import Conviction, Pardoned
+from vaws_spark.audit.journal import Journal
+from vaws_spark.cluster.bridge import Bridge
+from vaws_spark.cluster.fleet import DRIVER, Fleet
+from vaws_spark.errors import ConfigurationError
+from vaws_spark.settings import Settings
+from vaws_spark.trust.roster import Roster
+from vaws_spark.worker.sabotage import Fault
+
+
+class Engine:
+    """`lock` guards all of it, and the cases of every stage."""
+
+    def __init__(self, sc: SparkContext, read_settings: Callable[[], Settings]) -> None:
+        self.lock = threading.RLock()
+        self.settings = settings = read_settings()
+        self._read_settings = read_settings
+        self.bridge = Bridge(sc)
+        self.fleet = Fleet(self.bridge, settings.failure_domain)
+        self.roster = Roster()
+        self.journal = Journal()
+        self.faults: tuple[Fault, ...] = ()
+        self.chores: deque[Callable[[], Any]] = deque()  # left by finalizers, which must not block
+        self.stage_numbers, self.job_numbers = count(1), count(1)
+        self.max_failures: int = self.bridge.scheduler.maxTaskFailures()
+        self.memory = self.bridge.sc.emptyRDD()._memory_limit() << 19  # half, in bytes
+        self.banned: set[str] = set()  # convicted other than under `observe`
+
+    def reread_settings(self) -> Settings:
+        settings = self._read_settings()
+        if settings.failure_domain not in (self.settings.failure_domain, self.fleet.failure_domain):
+            raise ConfigurationError(
+                f"spark.vaws.failureDomain is fixed once the application has used it, here as "
+                f"{self.fleet.failure_domain}. Unset it, or start a new session."
+            )
+        self.settings = replace(settings, failure_domain=self.settings.failure_domain)
+        return self.settings
+
+    def survey(self) -> None:
+        """Bring the roster and Spark's exclude list up to date with the executors."""
+        with self.lock:
+            fleet = self.fleet
+            fleet.refresh()
+            fleet.exclude_exactly(self.banned)
+            names = {DRIVER} if fleet.is_local else self.settings.trusted_hosts
+            self.roster.update(fleet.slots_by_domain(), fleet.domains_named(names))
+
+    def sentence(self, conviction: Conviction) -> None:
+        with self.lock:
+            self.journal.record(conviction)
+            if self.settings.mode != "observe":
+                self.banned.add(conviction.domain)
+            self.survey()
+
+    def pardon(self, domain: str, *, mistrial: bool = False) -> None:
+        with self.lock:
+            self.roster.pardon(domain)
+            self.banned.discard(domain)
+            self.journal.record(Pardoned(domain, mistrial))
+            self.fleet.exclude_exactly(self.banned)
+            self.survey()

@@ -1,0 +1,118 @@
+"""One action: settling a stage and all that it rests on, then releasing the result."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from vaws_spark.audit.events import RanOnce, Released
+from vaws_spark.replication.engine import Engine
+from vaws_spark.replication.runner import StageRunner
+from vaws_spark.replication.stage import Partitions, Stage, Standard, ancestors
+from vaws_spark.replication.trial import Trial
+from vaws_spark.trust.ballot import Ballot, Rules
+from vaws_spark.worker.codec import decode
+
+_CANCELLATION_CHECK_SECONDS = 0.2
+
+
+class Job:
+    def __init__(self, engine: Engine, action: str) -> None:
+        self.name = f"job {next(engine.job_numbers)} ({action})"
+        self._engine = engine
+        self._trial = Trial(engine)
+
+    def results(self, stage: Stage, partitions: Partitions, *, release: bool = True) -> list[Any]:
+        """The verified records of a stage whose sink is the driver."""
+        with self.settled(stage, partitions):
+            blocks = [block for partition in partitions for block in stage.handle(partition)]
+            if release:
+                self.release(stage, partitions)
+        return [record for block in blocks for record in decode(block)]
+
+    @contextmanager
+    def settled(self, last: Stage, partitions: Partitions) -> Iterator[None]:
+        """Enter, under the engine's lock, at a moment when everything upstream has enough backers.
+
+        A conviction can reopen a stage that was done, and a changed answer the stages after it,
+        so this goes over them all until it finds nothing to do.
+        """
+        lineage = _lineage(last, partitions)
+        while True:
+            try:
+                for stage, needed in lineage.items():
+                    self._settle(stage, needed, store=stage is last)
+            finally:
+                self._trial.replace_board(None)
+            with self._engine.lock:
+                if not any(self._pending(s, needed, s is last) for s, needed in lineage.items()):
+                    yield
+                    return
+
+    def release(self, last: Stage, partitions: Partitions) -> None:
+        """Apply accumulator updates and record who vouched. Call it within `settled`."""
+        journal, lineage = self._engine.journal, _lineage(last, partitions)
+        for stage, needed in lineage.items():
+            if stage.once and not stage.released:
+                journal.record(RanOnce(stage.name))
+            stage.release(needed)
+        journal.record(Released(self.name, {s.name: s.backing(p) for s, p in lineage.items()}))
+
+    def _settle(self, stage: Stage, partitions: Partitions, *, store: bool) -> None:
+        """Earlier stages need their blocks back only if there is something to run on them."""
+        todo = [(stage, partitions, store)]
+        while todo:
+            stage, partitions, store = todo[-1]
+            if self._pending(stage, partitions, store):
+                todo += self._advance(stage, partitions, store)
+            else:
+                todo.pop()
+
+    def _advance(
+        self, stage: Stage, partitions: Partitions, store: bool
+    ) -> list[tuple[Stage, Partitions, bool]]:
+        """Run the stage as far as it will go, or else return the inputs that it lacks."""
+        engine, trial = self._engine, self._trial
+        while not stage.running.acquire(timeout=_CANCELLATION_CHECK_SECONDS):
+            trial.raise_if_cancelled()
+        try:
+            with engine.lock:
+                cases = stage.reopen(partitions, self._standard(), store=store)
+                rules = Rules(
+                    replicas=1 if stage.once else trial.settings.replicas,
+                    trusted_runs=2 if engine.fleet.is_local else 1,
+                    max_failures=engine.max_failures,
+                    store=store or stage.is_new,
+                )
+                ballot = Ballot(trial.jury, cases, rules, stage.bad_holders)
+                needs = stage.needs(ballot.open.copy()) if ballot.open else []
+                lacking = [
+                    (s, needed, True) for s, needed in needs if self._pending(s, needed, True)
+                ]
+                runner = StageRunner(trial, stage, ballot) if ballot.open and not lacking else None
+            try:
+                if runner:
+                    runner.run()
+            finally:
+                with engine.lock:
+                    stage.conclude(cases, ballot.open)
+            return lacking
+        finally:
+            stage.running.release()
+
+    def _pending(self, stage: Stage, partitions: Partitions, store: bool) -> list[int]:
+        with self._engine.lock:
+            return stage.pending(partitions, self._standard(), store=store)
+
+    def _standard(self) -> Standard:
+        roster = self._engine.roster
+        return roster.epoch, self._trial.settings.replicas, roster.trusted
+
+
+def _lineage(last: Stage, partitions: Partitions) -> dict[Stage, Partitions]:
+    """Each stage that `last` rests on, inputs first, with the partitions that matter."""
+    order = ancestors([last])
+    needed = {last: partitions}
+    for stage in reversed(order):
+        for earlier, wanted in stage.needs(needed[stage]):
+            needed[earlier] = wanted if needed.get(earlier, wanted) is wanted else earlier.all
+    return {stage: needed[stage] for stage in order}

@@ -1,0 +1,86 @@
+"""What the runs of one job's stages have in common."""
+
+from collections import Counter, defaultdict
+
+from vaws_spark.audit.events import Conviction, Difference, Disputed
+from vaws_spark.audit.report import printable
+from vaws_spark.cluster.board import Board
+from vaws_spark.errors import NondeterministicJobError
+from vaws_spark.replication.engine import Engine
+from vaws_spark.replication.outcome import Outcome
+from vaws_spark.replication.stage import Stage
+from vaws_spark.trust.case import Case, Tally
+from vaws_spark.trust.dispute import Nondeterminism, Verdict
+from vaws_spark.trust.jury import Jury
+
+
+class Trial:
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self.settings = engine.reread_settings()
+        self.complaints: Counter[tuple[str, str]] = Counter()  # of bad input, by stage and domain
+        self._convicted: dict[str, set[str]] = defaultdict(set)  # by stage
+        self._board: Board | None = None
+        with engine.lock:
+            engine.survey()
+            self.jury = Jury(engine.roster, self.settings.max_faulty)
+
+    def replace_board(self, board: Board | None) -> None:
+        """A board stays open until the next one is, so that a cancellation always finds a job."""
+        previous, self._board = self._board, board
+        if previous and not self.engine.bridge.is_stopped:
+            try:
+                if board:
+                    previous.raise_if_cancelled()
+            finally:
+                previous.close()
+
+    def raise_if_cancelled(self) -> None:
+        if self._board:
+            self._board.raise_if_cancelled()
+
+    def convict(self, stage: Stage, verdict: Verdict) -> None:
+        case, tally = verdict.case, verdict.tally
+        self._record_dispute(case)
+        backers, runs = tuple(sorted(tally.backers)), tally.backers.total()
+        for domain in sorted(self.jury.convict(tally)):
+            self._convicted[stage.name].add(domain)
+            difference = _difference(case, tally, {domain})
+            self.engine.sentence(
+                Conviction(domain, stage.name, case.partition, backers, runs, difference)
+            )
+
+    def declare_mistrial(self, stage: Stage, finding: Nondeterminism) -> NondeterministicJobError:
+        """Whoever was convicted in this stage was only unlucky."""
+        case, tally = finding.case, finding.tally
+        self._record_dispute(case)
+        for domain in self._convicted.pop(stage.name, set()) & self.engine.roster.convicted:
+            self.engine.pardon(domain, mistrial=True)
+        difference = _difference(case, tally, tally.dissenters)
+        lines = difference.lines()
+        if len(lines) == 1 and difference.records == difference.expected_records:
+            lines.append("(they differ in order, or in something that repr() does not show)")
+        return NondeterministicJobError(
+            f"Partition {case.partition} of {stage.name} gives different answers on more "
+            f"executors than can be faulty, so nobody is blamed. Two of its outputs:\n"
+            + "".join(f"  {printable(line)}\n" for line in lines)
+            + "Look for a clock, unseeded random numbers, the order of a set, or state that "
+            "outlives a task. Seed it, or pass the impure step to vaws.once(...)."
+        )
+
+    def _record_dispute(self, case: Case) -> None:
+        executors = frozenset(vote.detail.executor for vote in case.votes)
+        self.engine.journal.record(Disputed(executors))
+
+
+def _difference(case: Case, tally: Tally, dissenters: set[str]) -> Difference:
+    """Compare a dissenting output with the leading one, by their sketches where there are any."""
+
+    def best(outcomes: list[Outcome]) -> Outcome:
+        return max(outcomes, key=lambda outcome: outcome.sketch is not None)
+
+    digest = tally.answer.digest
+    expected = best([vote.detail for vote in case.votes if vote.answer.digest == digest])
+    theirs = [vote for vote in case.votes if vote.domain in dissenters]
+    differing = [vote for vote in theirs if vote.answer.digest != digest] or theirs
+    return best([vote.detail for vote in differing] or [expected]).difference_from(expected)

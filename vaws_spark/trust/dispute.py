@@ -1,0 +1,75 @@
+"""Steps 5 to 7 of the protocol: what to do next about answers that differ."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from itertools import cycle, islice
+
+from vaws_spark.trust.case import Case, Tally
+from vaws_spark.trust.jury import Jury
+
+_RUNS_FOR_EVIDENCE = 16
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The dissenters are wrong, provided that all had the same input."""
+
+    case: Case
+    tally: Tally
+
+
+@dataclass(frozen=True)
+class Nondeterminism:
+    """More domains dissent than can be faulty."""
+
+    case: Case
+    tally: Tally
+
+
+@dataclass(frozen=True)
+class Round:
+    """Executions to ask for, all in the canonical encoding."""
+
+    again: list[str] = field(default_factory=list)
+    newcomers: int = 0
+    otherwise: list[str] = field(default_factory=list)  # if no newcomer can be drawn
+
+
+def next_step(
+    case: Case, tally: Tally, jury: Jury, can_run: Callable[[str], bool]
+) -> Round | Verdict | Nondeterminism:
+    """Decide, once the previous round has answered or is overdue."""
+    trusted, canonical = jury.roster.trusted, case.canonical_votes
+    heard = {vote.domain for vote in canonical}
+    if unasked := sorted(filter(can_run, case.voters - heard)):
+        return Round(unasked)
+
+    referees = tally.backers.keys() & trusted
+    decided = tally.answer.canonical and bool(referees or len(tally.backers) >= jury.quorum)
+    # Until there is a quorum the leader may be a lie, against which first answers prove nothing.
+    dissenters = tally.dissenters if decided else tally.dissenters & heard
+    tolerated = jury.max_faulty if decided else jury.quorum - 1
+    voters = sorted(filter(can_run, case.voters))
+    if dissenters & trusted or (len(dissenters) > tolerated and not referees):
+        alike = len({vote.answer for vote in canonical}) == 1
+        if alike and voters and len(canonical) < _RUNS_FOR_EVIDENCE:
+            return Round(voters)  # to have two outputs whose records can be compared
+        return Nondeterminism(case, tally)
+
+    if not decided:
+        if referee := next(filter(can_run, sorted(trusted - heard)), None):
+            return Round([referee])
+        # With nobody left to ask, repeats can still show that the job is at fault.
+        repeats = voters if len(canonical) < tally.runs_needed() else []
+        return Round(newcomers=max(1, jury.quorum - len(tally.backers)), otherwise=repeats)
+
+    judges = referees or tally.backers.keys()
+    missing = tally.runs_needed() - sum(tally.backers[judge] for judge in judges)
+    if missing <= 0:
+        return Verdict(case, tally)
+    if not (able := sorted(filter(can_run, judges))):
+        return Round(newcomers=1)
+    # A first answer has no sketch, so a dissenter gets some chances to show its records.
+    shown = {vote.domain for vote in canonical if vote.answer != tally.answer}
+    unshown = sorted(filter(can_run, tally.dissenters - shown))
+    return Round([*islice(cycle(able), missing), *unshown * min(missing // len(able), 8)])

@@ -1,0 +1,189 @@
+"""Records to bytes, such that equal records give equal bytes.
+
+Pickle's memo makes its output depend on object identity, so a block is pickled as a tree, with
+the memo off. Only the order of sets and the bits of NaNs can then differ between honest replicas,
+and the slower canonical encoding fixes those too. Where it finds nothing to fix, it gives the very
+same bytes and the encoding is called *exact*: any other first answer was a lie.
+
+Records that are not trees (cycles, an object that is known by its identity and appears twice)
+are pickled with the memo on, and are never exact.
+"""
+
+import enum
+import io
+import math
+import pickle
+import sys
+from collections.abc import Container, Mapping
+from types import BuiltinFunctionType, FunctionType, ModuleType
+from typing import Any
+
+from pyspark.cloudpickle import Pickler, cloudpickle
+
+_PROTOCOL = 5
+_MAX_TREE_BYTES = 32 << 20  # shared parts can make a tree exponentially larger than its graph
+_MAX_GLOBALS = 64
+
+
+def shipped_classes() -> Mapping[str, type]:
+    """Classes that travel by value, such as a script's own, under the ids cloudpickle gave them."""
+    return cloudpickle._DYNAMIC_CLASS_TRACKER_BY_ID
+
+
+def _shipped_class(class_id: str) -> type:
+    return shipped_classes()[class_id]
+
+
+class Encoder:
+    """Encodes the blocks of one task.
+
+    A class whose id is in `driver_classes` is written as that id, since its definition does not
+    pickle alike twice. The reader must have the classes in `classes_used`.
+    """
+
+    def __init__(self, *, canonical: bool = False, driver_classes: Container[str] = ()) -> None:
+        self.canonical = canonical
+        self.driver_classes = driver_classes
+        self.classes_used: set[str] = set()
+        self.exact = canonical
+        self._globals: list[Any] = []
+
+    def encode(self, records: list[Any]) -> bytes:
+        pickler = _CanonicalPickler if self.canonical else _Pickler
+        while len(self._globals) <= _MAX_GLOBALS:
+            try:
+                return pickler(self).as_tree(self._globals, records)
+            except _NewGlobal as found:
+                self._globals.append(found.args[0])
+            except (_NotATree, ValueError, RecursionError, pickle.PicklingError):
+                break
+        self.exact = False
+        return pickler(self).as_graph(records)
+
+
+def decode(block: bytes | memoryview) -> list[Any]:
+    """Read a block. This runs code, so the block's digest must have been checked."""
+    unpickler = _Unpickler(io.BytesIO(block))
+    unpickler.load()  # the classes and functions that the records refer to
+    records: list[Any] = unpickler.load()
+    return records
+
+
+class _NotATree(Exception):
+    pass
+
+
+class _NewGlobal(Exception):
+    pass
+
+
+class _Buffer:
+    def __init__(self) -> None:
+        self.data = bytearray()
+        self.limit = math.inf
+
+    def write(self, piece: bytes) -> None:
+        self.data.extend(piece)
+        if len(self.data) > self.limit:
+            raise _NotATree
+
+
+class _Pickler(Pickler):
+    def __init__(self, encoder: Encoder) -> None:
+        self.encoder = encoder
+        self.buffer = _Buffer()
+        self.individuals: dict[int, Any] = {}
+        super().__init__(self.buffer, _PROTOCOL)
+
+    def as_tree(self, known_globals: list[Any], records: list[Any]) -> bytes:
+        # The memo keeps only classes and functions, which would be slow to spell out each time.
+        self.dump(known_globals)
+        memo = self.memo.copy()
+        self.memo = {id(known): memo[id(known)] for known in known_globals}
+        self.fast = True
+        self.buffer.limit = _MAX_TREE_BYTES
+        self.dump(records)
+        return bytes(self.buffer.data)
+
+    def as_graph(self, records: list[Any]) -> bytes:
+        self.dump(None)
+        self.dump(records)
+        return bytes(self.buffer.data)
+
+    def reducer_override(self, obj: Any) -> Any:
+        if isinstance(obj, (type, FunctionType, BuiltinFunctionType)):
+            return self._reduce_global(obj)
+        if self.fast and type(obj).__eq__ is object.__eq__ and not isinstance(obj, enum.Enum):
+            if id(obj) in self.individuals:
+                raise _NotATree
+            self.individuals[id(obj)] = obj
+        return NotImplemented
+
+    def _reduce_global(self, obj: Any) -> Any:
+        if not isinstance(obj, type) and not isinstance(getattr(obj, "__self__", sys), ModuleType):
+            return NotImplemented  # a bound method, which is a new object each time
+        class_id = cloudpickle._DYNAMIC_CLASS_TRACKER_BY_CLASS.get(obj, "")
+        if class_id in self.encoder.driver_classes:
+            self.encoder.classes_used.add(class_id)
+            reduced = _shipped_class, (class_id,)
+        else:
+            reduced = super().reducer_override(obj)
+            if self.fast and reduced is not NotImplemented:
+                raise _NotATree  # code that travels by value
+        if self.fast:
+            raise _NewGlobal(obj)
+        return reduced
+
+
+class _CanonicalPickler(_Pickler):
+    def __init__(self, encoder: Encoder) -> None:
+        super().__init__(encoder)
+        self.texts: dict[type, dict[Any, Any]] = {}
+
+    def as_graph(self, records: list[Any]) -> bytes:
+        self.texts = {str: {}, bytes: {}}
+        return super().as_graph(records)
+
+    def persistent_id(self, obj: Any) -> Any:
+        """Return a stand-in to be pickled in place of `obj`, or None."""
+        kind = type(obj)
+        if kind in self.texts:  # one object for each value, so that the memo goes by value
+            return self.texts[kind].setdefault(obj, obj)
+        if kind is float and obj != obj:
+            self.encoder.exact = False
+            return math.nan
+        if isinstance(obj, (set, frozenset)):
+            self.encoder.exact = False
+            return kind, sorted(obj, key=self._rank), getattr(obj, "__dict__", None)
+        return None
+
+    def _rank(self, member: Any) -> bytes:
+        if type(member) in (str, int):
+            return ascii(member).encode()
+        return Encoder(canonical=True, driver_classes=self.encoder.driver_classes).encode([member])
+
+    def reducer_override(self, obj: Any) -> Any:
+        numpy = sys.modules.get("numpy")
+        numeric = numpy and (type(obj) is numpy.ndarray or isinstance(obj, numpy.generic))
+        if numpy and numeric and obj.dtype.kind in "fc" and numpy.isnan(obj).any():
+            self.encoder.exact = False
+            clean = numpy.array(obj)
+            for part in (clean.real, clean.imag) if obj.dtype.kind == "c" else (clean,):
+                part[numpy.isnan(part)] = math.nan
+            return (clean if type(obj) is numpy.ndarray else clean[()]).__reduce__()
+        return super().reducer_override(obj)
+
+
+class _Unpickler(pickle.Unpickler):
+    def persistent_load(self, stand_in: Any) -> Any:
+        if not isinstance(stand_in, tuple):
+            return stand_in
+        kind, members, attributes = stand_in
+        if issubclass(kind, frozenset):
+            rebuilt: Any = frozenset.__new__(kind, members)
+        else:
+            rebuilt = set.__new__(kind)
+            set.update(rebuilt, members)
+        if attributes:
+            vars(rebuilt).update(attributes)
+        return rebuilt

@@ -1,0 +1,45 @@
+"""What the driver asks of one execution of a task. It arrives in Spark's local properties."""
+
+import base64
+import pickle
+from dataclasses import dataclass
+from typing import Any
+
+from pyspark import TaskContext
+
+from vaws_spark.worker.codec import Encoder
+from vaws_spark.worker.sabotage import Fault
+
+
+@dataclass(frozen=True)
+class StageContext:
+    """The part that is the same for every execution in a stage."""
+
+    name: str
+    reads_shuffle: bool
+    driver_classes: frozenset[str]
+    faults: tuple[Fault, ...]
+
+    def to_property(self) -> str:
+        return base64.b64encode(pickle.dumps(self)).decode()
+
+
+@dataclass(frozen=True)
+class Flags:
+    keep: bool  # send the blocks on, not only their digest
+    canonical: bool
+    evidence: bool  # sketch the records, so that the driver can show which differ
+
+    def to_property(self) -> str:
+        return "-" + "k" * self.keep + "c" * self.canonical + "e" * self.evidence
+
+
+def current() -> tuple[StageContext, Flags]:
+    task: Any = TaskContext.get()
+    flags = task.getLocalProperty("vaws.flags")
+    stage = pickle.loads(base64.b64decode(task.getLocalProperty("vaws.context")))
+    return stage, Flags(keep="k" in flags, canonical="c" in flags, evidence="e" in flags)
+
+
+def encoder(*, canonical: bool) -> Encoder:
+    return Encoder(canonical=canonical, driver_classes=current()[0].driver_classes)
