@@ -25,8 +25,7 @@ def verify(rdd: RDD[T]) -> RDD[T]:
     Call it on the source, before any shuffle or cache. Under `spark.vaws.mode=off` it returns
     `rdd` itself.
 
-    >>> verify(sc.parallelize(range(10))).map(lambda x: x * x).sum()  # doctest: +SKIP
-    285
+        vaws.verify(sc.textFile("books/")).flatMap(str.split).countByValue()
     """
     control = _controller_of(rdd, "verify")
     if control.settings.mode == "off" or isinstance(rdd, VerifiedRDD):
@@ -40,7 +39,7 @@ def once(rdd: RDD[T]) -> RDD[T]:
     Its output is taken on trust and sealed, and the report names it. If `rdd` is verified, all
     the steps since its last shuffle or cache run once.
 
-    >>> once(sc.parallelize(urls).map(download)).map(parse).collect()  # doctest: +SKIP
+        vaws.once(sc.parallelize(urls).map(download)).map(parse).collect()
     """
     control = _controller_of(rdd, "once")
     if isinstance(rdd, VerifiedRDD):

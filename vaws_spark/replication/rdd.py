@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import cached_property
 from itertools import accumulate, count, islice
 from typing import Any, TypeVar
 
@@ -25,7 +26,6 @@ from vaws_spark.worker.ranges import Ranges, sample_keys
 T = TypeVar("T")
 Function = Callable[..., Any]
 
-_NOT_CACHED = StorageLevel(False, False, False, False, 1)
 _SAMPLES_PER_RANGE = 60
 
 
@@ -37,9 +37,6 @@ class VerifiedRDD(Refusals, RDD[T]):
         self.is_cached = self.is_checkpointed = self.has_resource_profile = False
         self._plan = self._uncached = plan
         self._cache: Stage | None = None
-        self._level = _NOT_CACHED
-        self._name: str | None = None
-        self._number: int | None = None
         self._is_local_checkpoint = False
 
     # Narrow transformations
@@ -222,9 +219,8 @@ class VerifiedRDD(Refusals, RDD[T]):
 
     def persist(self, storageLevel: StorageLevel = StorageLevel.MEMORY_ONLY) -> "VerifiedRDD[T]":
         """Keep the verified blocks, on the executors' disks whatever the level."""
-        if not isinstance(storageLevel, StorageLevel):
-            raise TypeError("storageLevel must be of type pyspark.StorageLevel")
-        self.is_cached, self._level = True, storageLevel
+        self._label.persist(storageLevel)
+        self.is_cached = True
         if not self._cache:
             self._cache = self._plan.to_shuffle(call_site(), None, self.partitioner)
             self._plan = Plan.reading(self._plan.engine, self._cache, self.partitioner)
@@ -233,7 +229,8 @@ class VerifiedRDD(Refusals, RDD[T]):
     def unpersist(self, blocking: bool = False) -> "VerifiedRDD[T]":
         if self._cache:
             self._cache.sink.destination.clear(blocking)
-        self.is_cached, self._level = False, _NOT_CACHED
+        self._label.unpersist()
+        self.is_cached = False
         self._plan, self._cache = self._uncached, None
         return self
 
@@ -258,7 +255,7 @@ class VerifiedRDD(Refusals, RDD[T]):
         return self._plan.size
 
     def getStorageLevel(self) -> StorageLevel:
-        return self._level
+        return self._label.getStorageLevel()
 
     def isCheckpointed(self) -> bool:
         return self._is_local_checkpoint and self._cache is not None and not self._cache.is_new
@@ -273,27 +270,32 @@ class VerifiedRDD(Refusals, RDD[T]):
         return None
 
     def id(self) -> int:
-        if self._number is None:
-            self._number = self.ctx.emptyRDD().id()
-        return self._number
+        return self._label.id()
 
     def name(self) -> str | None:
-        return self._name
+        return self._label.name()
 
     def setName(self, name: str) -> "VerifiedRDD[T]":
-        self._name = name
+        self._label.setName(name)
         return self
 
     def toDebugString(self) -> bytes:
-        stages = [
-            f" +-({len(stage.all)}) {stage.name}" for stage in ancestors(self._plan.inputs)[::-1]
-        ]
-        return "\n".join([f"({self._plan.size}) {self!r}", *stages]).encode()
+        """The plain lineage of each stage, last stage first."""
+        parts = [repr(self).encode(), self._plan.as_plain(self.ctx.serializer).toDebugString()]
+        for stage in reversed(ancestors(self._plan.inputs)):
+            parts += [f"+- verified {stage.name}".encode(), stage.tasks.toDebugString()]
+        return b"\n".join(parts)
 
     def __repr__(self) -> str:
-        return f"{self._name + ' ' if self._name else ''}VerifiedRDD[{self.id()}]"
+        return f"{self.name() or ''} VerifiedRDD[{self.id()}]".lstrip()
 
     # Helpers
+
+    @cached_property
+    def _label(self) -> RDD[Any]:
+        """An empty RDD on which Spark keeps our id, name and storage level."""
+        label: RDD[Any] = self.ctx.emptyRDD()
+        return label
 
     def _each(self, function: Function) -> "VerifiedRDD[Any]":
         return self.mapPartitionsWithIndex(lambda _, records: function(records), True)

@@ -60,6 +60,9 @@ public class Lineage {
     Object split = partition instanceof HadoopPartition
         ? ((HadoopPartition) partition).inputSplit().value()
         : ((NewHadoopPartition) partition).serializableHadoopSplit().value();
+    if (split instanceof org.apache.hadoop.mapred.FileSplit) {
+      return new Path[] {((org.apache.hadoop.mapred.FileSplit) split).getPath()};
+    }
     if (split instanceof FileSplit) return new Path[] {((FileSplit) split).getPath()};
     return split instanceof CombineFileSplit ? ((CombineFileSplit) split).getPaths() : null;
   }

@@ -1,0 +1,228 @@
+"""The protocol against simulated workers, whose executions end in a random order."""
+
+import random
+from collections import Counter
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from vaws_spark.trust.ballot import Ballot, Breakdown, Rules
+from vaws_spark.trust.case import Answer, Case
+from vaws_spark.trust.dispute import Nondeterminism, Verdict
+from vaws_spark.trust.jury import Jury
+from vaws_spark.trust.roster import Roster
+
+RIGHT, WRONG, FAIL, HANG = b"right", b"wrong", object(), object()
+
+
+class World:
+    """`behave(assignment, world)` returns a digest, FAIL or HANG."""
+
+    def __init__(
+        self, domains, behave, *, seed=0, trusted=(), max_faulty=None, exact=True, **rules
+    ):
+        self.dice = random.Random(seed)
+        self.roster = Roster()
+        self.roster.update(dict.fromkeys(map(str, range(domains)), 1), frozenset(trusted))
+        self.jury = Jury(self.roster, max_faulty, self.dice)
+        self.behave, self.exact, self.rules = behave, exact, Rules(**rules)
+        self.running, self.log = {}, []
+
+    def run(self, partitions):
+        """Return the sealed digests, or else the finding or the word that ended the run."""
+        self.cases = cases = [Case(partition) for partition in range(partitions)]
+        epoch = None
+        while epoch != self.roster.epoch:
+            epoch = self.roster.epoch
+            if ending := self._vote(Ballot(self.jury, cases, self.rules, Counter())):
+                return ending
+        assert all(case.sealed.digest in case.copies for case in cases)
+        return [case.sealed.digest for case in cases]
+
+    def _vote(self, ballot):
+        while ballot.open:
+            while ballot.findings:
+                if not isinstance(finding := ballot.findings.popleft(), Verdict):
+                    return type(finding)
+                self.jury.convict(finding.tally)
+                ballot.refresh()
+            self.running = {d: job for d, job in self.running.items() if job[0] in ballot.agenda}
+            for domain in self.dice.sample(self.roster.available, len(self.roster.available)):
+                if domain not in self.running and (work := ballot.next_for(domain)):
+                    self.log.append(work)
+                    self.running[domain] = work, self.behave(work, self)
+            if ending := [d for d, (_, reply) in self.running.items() if reply is not HANG]:
+                work, reply = self.running.pop(self.dice.choice(ending))
+                if reply is FAIL:
+                    ballot.failed(work, None)
+                else:
+                    answer = Answer(reply, work.canonical, work.canonical and self.exact)
+                    ballot.answered(work, answer, None, "here" if work.keep else None)
+            elif late := [work for work in ballot.agenda if not work.overdue]:
+                ballot.overdue(late[0])
+            elif ballot.open:
+                return "stuck"
+        return None
+
+
+def liars(names, probability=1.0, shy=False):
+    def behave(work, world):
+        lies = random.Random(work.partition).random() < probability
+        return WRONG if work.domain in names and lies and not (shy and work.canonical) else RIGHT
+
+    return behave
+
+
+def test_an_honest_cluster_runs_each_partition_twice_on_different_domains_evenly():
+    world = World(10, liars(()))
+    assert world.run(1000) == [RIGHT] * 1000
+    assert len({(work.partition, work.domain) for work in world.log}) == len(world.log) == 2000
+    assert sum(work.keep for work in world.log) == 1000
+    assert all(150 < load < 250 for load in Counter(work.domain for work in world.log).values())
+    assert world.roster.graph.agreements.number_of_edges() == 45
+
+
+def test_the_witness_is_drawn_only_after_the_primary_has_answered():
+    def strategic(work, world):
+        together = any(other.partition == work.partition for other, _ in world.running.values())
+        return WRONG if together else RIGHT
+
+    world = World(5, strategic)
+    assert world.run(200) == [RIGHT] * 200
+    assert len(world.log) == 400
+
+
+@pytest.mark.parametrize("shy", [False, True])
+@pytest.mark.parametrize("seed", range(10))
+def test_two_colluders_among_five_are_convicted_and_change_nothing(seed, shy):
+    world = World(5, liars({"1", "3"}, shy=shy), seed=seed)
+    assert world.run(20) == [RIGHT] * 20
+    assert world.roster.convicted == {"1", "3"}
+
+
+def test_thirty_colluders_among_a_hundred_are_all_found_for_less_than_a_third_replica():
+    names = set(map(str, range(30)))
+    world = World(100, liars(names, probability=0.5))
+    assert world.run(1000) == [RIGHT] * 1000
+    assert world.roster.convicted == names
+    assert len(world.log) < 3000
+
+
+@settings(max_examples=300)
+@given(st.integers(3, 9), st.integers(0, 10**6), st.booleans())
+def test_with_f_plus_one_replicas_no_behaviour_of_f_domains_does_harm(domains, seed, exact):
+    faulty = (domains - 1) // 2
+
+    def anything(work, world):
+        if int(work.domain) >= faulty:
+            return RIGHT
+        return world.dice.choice([RIGHT, RIGHT, WRONG, WRONG, b"other", FAIL, HANG])
+
+    world = World(domains, anything, seed=seed, exact=exact, replicas=faulty + 1)
+    assert world.run(8) == [RIGHT] * 8
+    assert all(int(domain) < faulty for domain in world.roster.convicted)
+
+
+def test_colluders_gain_nothing_by_outrunning_slow_honest_witnesses():
+    def honest_witnesses_are_slow(work, world):
+        if work.domain in "01":
+            return WRONG
+        return RIGHT if work.keep else HANG
+
+    for seed in range(50):
+        world = World(5, honest_witnesses_are_slow, seed=seed)
+        if world.run(1) == [WRONG]:
+            assert len(world.log) == 2, "they were not drawn as a couple"
+
+
+@pytest.mark.parametrize("domains", [2, 3, 5, 11])
+def test_a_coin_flip_is_never_blamed_on_anyone(domains):
+    endings = Counter()
+    for seed in range(300):
+        world = World(domains, lambda _, world: world.dice.choice([RIGHT, WRONG]), seed=seed)
+        ending = world.run(1)
+        endings[ending is Nondeterminism or len(world.log) == 2] += 1
+        assert not world.roster.convicted
+    assert endings == {True: 300}
+
+
+def test_bytes_that_differ_only_in_their_encoding_blame_nobody():
+    world = World(5, lambda work, w: RIGHT if work.canonical else w.dice.randbytes(4), exact=False)
+    assert world.run(100) == [RIGHT] * 100
+    assert not world.roster.convicted
+    assert len(world.log) < 250, "later partitions should be canonical from the start"
+
+
+def test_a_trusted_host_runs_its_partitions_once_and_settles_disputes_alone():
+    world = World(4, liars({"1"}), trusted={"0"})
+    assert world.run(40) == [RIGHT] * 40
+    assert world.roster.convicted == {"1"}
+    assert [vote.domain for vote in next(c for c in world.cases if len(c.votes) == 1).votes] == [
+        "0"
+    ]
+
+
+def test_whoever_contradicts_a_trusted_host_is_convicted_even_as_a_majority():
+    world = World(4, liars({"1", "2", "3"}), trusted={"0"})
+    assert world.run(60) == [RIGHT] * 60
+    assert world.roster.convicted == {"1", "2", "3"}
+
+
+def test_two_domains_cannot_settle_a_dispute():
+    world = World(2, liars({"1"}))
+    assert world.run(1) == "stuck"
+    assert not world.roster.convicted
+
+
+def test_departures_do_not_let_two_liars_outvote_the_last_honest_domain():
+    world = World(5, liars({"0", "1"}), replicas=3)
+    assert world.jury.max_faulty == 2
+    world.roster.update(dict.fromkeys("012", 1))
+    assert world.run(1) == "stuck"
+    assert not world.roster.convicted
+
+
+def test_f_rises_as_domains_join_and_falls_with_convictions():
+    world = World(3, None)
+    assert world.jury.max_faulty == 1
+    world.roster.update(dict.fromkeys("0123456", 1))
+    assert world.jury.max_faulty == 3
+    world.roster.convict(["0"])
+    assert world.jury.max_faulty == 2
+
+
+def test_a_small_max_faulty_makes_disputes_small():
+    world = World(200, liars({"7"}), max_faulty=2)
+    assert world.run(200) == [RIGHT] * 200
+    assert world.roster.convicted == {"7"}
+    assert len({work.domain for work in world.log if work.canonical}) <= 4
+
+
+@pytest.mark.parametrize("misfortune", [FAIL, HANG])
+def test_a_minority_that_fails_or_hangs_costs_only_time(misfortune):
+    world = World(5, lambda work, _: misfortune if work.domain in "01" else RIGHT)
+    assert world.run(30) == [RIGHT] * 30
+    assert not world.roster.convicted
+
+
+def test_colluders_cannot_hide_an_error_that_every_honest_domain_hits():
+    for seed in range(30):
+        world = World(
+            5, lambda work, _: WRONG if work.domain in "01" else FAIL, seed=seed, replicas=3
+        )
+        assert world.run(1) is Breakdown
+
+
+def test_more_replicas_than_domains_is_not_quietly_accepted():
+    assert World(3, liars(()), replicas=4).run(1) == "stuck"
+
+
+def test_a_pardon_deletes_conflicts_and_leaves_old_answers_void():
+    world = World(3, liars({"2"}))
+    world.run(6)
+    assert world.roster.graph.conflicts.degree["2"] == 2
+    world.roster.pardon("2")
+    assert world.roster.graph.conflicts.number_of_edges() == 0
+    assert not world.roster.counts("2", 0)
+    assert world.roster.counts("2", world.roster.epoch)
