@@ -1,18 +1,20 @@
-"""The functions that users call."""
+"""The functions that users call.
+
+They import the driver's side when called. A user's module that imports them may also be loaded on
+executors, which need not have our dependencies.
+"""
 
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from pyspark import RDD, SparkContext
 from pyspark.sql import DataFrame, SparkSession
 
-from vaws_spark.cluster.local import LocalCluster
-from vaws_spark.control import Controller
 from vaws_spark.errors import ClusterError, ConfigurationError, UnsupportedOperationError
-from vaws_spark.replication.callsite import call_site
-from vaws_spark.replication.plan import Plan
-from vaws_spark.replication.rdd import VerifiedRDD
 from vaws_spark.settings import Settings
+
+if TYPE_CHECKING:
+    from vaws_spark.control import Controller
 
 T = TypeVar("T")
 
@@ -27,10 +29,7 @@ def verify(rdd: RDD[T]) -> RDD[T]:
 
         vaws.verify(sc.textFile("books/")).flatMap(str.split).countByValue()
     """
-    control = _controller_of(rdd, "verify")
-    if control.settings.mode == "off" or isinstance(rdd, VerifiedRDD):
-        return rdd
-    return VerifiedRDD(Plan.of_plain(control.engine, rdd, checked=True))
+    return _controller_of(rdd, "verify").verify(rdd)
 
 
 def once(rdd: RDD[T]) -> RDD[T]:
@@ -41,26 +40,19 @@ def once(rdd: RDD[T]) -> RDD[T]:
 
         vaws.once(sc.parallelize(urls).map(download)).map(parse).collect()
     """
-    control = _controller_of(rdd, "once")
-    if isinstance(rdd, VerifiedRDD):
-        plan = rdd._plan
-    elif control.settings.mode == "off":
-        return rdd
-    else:
-        plan = Plan.of_plain(control.engine, rdd, checked=False)
-    return VerifiedRDD(plan.once(call_site()))
+    return _controller_of(rdd, "once").once(rdd)
 
 
-def controller(spark: SparkSession | SparkContext) -> Controller:
+def controller(spark: SparkSession | SparkContext) -> "Controller":
     """The one `Controller` of this session's application."""
+    from vaws_spark.control import Controller
+
     _refuse_connect(spark)
     if not isinstance(spark, (SparkSession, SparkContext)):
         raise ConfigurationError(
             f"vaws.controller takes a SparkSession or a SparkContext, not {type(spark).__name__}."
         )
-    control = Controller.of(spark.sparkContext if isinstance(spark, SparkSession) else spark)
-    control.settings  # noqa: B018 (a misspelt key is an error now, not at the first job)
-    return control
+    return Controller.of(spark.sparkContext if isinstance(spark, SparkSession) else spark)
 
 
 def local_cluster(executors: int = 3, conf: Mapping[str, Any] | None = None) -> SparkSession:
@@ -69,6 +61,8 @@ def local_cluster(executors: int = 3, conf: Mapping[str, Any] | None = None) -> 
     It is ready when it returns. Stop it with `spark.stop()`, or use it in a `with` block; either
     way no process or file is left. Calling it again with the same arguments returns the same one.
     """
+    from vaws_spark.cluster.local import LocalCluster
+
     if type(executors) is not int or not 1 <= executors <= MAX_LOCAL_EXECUTORS:
         raise ConfigurationError(
             f"executors must be a whole number from 1 to {MAX_LOCAL_EXECUTORS}, not {executors!r}."
@@ -95,7 +89,7 @@ def local_cluster(executors: int = 3, conf: Mapping[str, Any] | None = None) -> 
     return cluster
 
 
-def _controller_of(rdd: Any, function: str) -> Controller:
+def _controller_of(rdd: Any, function: str) -> "Controller":
     _refuse_connect(rdd)
     if isinstance(rdd, DataFrame):
         raise UnsupportedOperationError(
@@ -107,7 +101,7 @@ def _controller_of(rdd: Any, function: str) -> Controller:
             f"vaws.{function} takes an RDD, not {type(rdd).__name__}. Make one with "
             "sc.parallelize or sc.textFile."
         )
-    return Controller.of(rdd.ctx)
+    return controller(rdd.ctx)
 
 
 def _refuse_connect(value: Any) -> None:

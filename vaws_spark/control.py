@@ -3,16 +3,21 @@
 import logging
 import threading
 import time
-from typing import Any
+from typing import Any, TypeVar
 
 import networkx as nx
-from pyspark import SparkContext
+from pyspark import RDD, SparkContext
 from pyspark.sql import SparkSession
 
 from vaws_spark.audit.report import ExecutorRow, Report
 from vaws_spark.errors import ClusterError, ConfigurationError
+from vaws_spark.replication.callsite import call_site
 from vaws_spark.replication.engine import Engine
+from vaws_spark.replication.plan import Plan
+from vaws_spark.replication.rdd import VerifiedRDD
 from vaws_spark.settings import Settings
+
+T = TypeVar("T")
 
 logger = logging.getLogger("vaws_spark")
 
@@ -28,16 +33,15 @@ class Controller:
 
     def __init__(self, sc: SparkContext) -> None:
         self._sc: Any = sc
-        self._startup_conf = dict(sc.getConf().getAll())
+        self._startup_settings = Settings.parse(dict(sc.getConf().getAll()))
         self._session: Any = None
         self._engine: Engine | None = None
 
     @classmethod
     def of(cls, sc: SparkContext) -> "Controller":
-        if sc._jsc is None:
-            raise ClusterError("This SparkContext has been stopped. Start a new session.")
         with _creation:
             if "_vaws_controller" not in vars(sc):
+                _require_running(sc)
                 vars(sc)["_vaws_controller"] = cls(sc)
         controller: Controller = vars(sc)["_vaws_controller"]
         return controller
@@ -45,13 +49,12 @@ class Controller:
     @property
     def settings(self) -> Settings:
         """The `spark.vaws.*` settings, as the next job will see them."""
-        if self._sc._jsc is None:
-            raise ClusterError("This SparkContext has been stopped. Start a new session.")
+        _require_running(self._sc)
         session: Any = SparkSession._instantiatedSession
         if session and session._sc is self._sc:
             self._session = session
         if not self._session:
-            return Settings.parse(self._startup_conf)
+            return self._startup_settings
         entries = self._session._jsparkSession.conf().getAll().mkString("\0").split("\0")
         return Settings.parse(dict(entry.split(" -> ", 1) for entry in entries if " -> " in entry))
 
@@ -130,11 +133,30 @@ class Controller:
             for domain in domains:
                 engine.pardon(domain)
 
+    def verify(self, rdd: RDD[T]) -> RDD[T]:
+        """See `vaws.verify`."""
+        if self.settings.mode == "off" or isinstance(rdd, VerifiedRDD):
+            return rdd
+        return VerifiedRDD(Plan.of_plain(self.engine, rdd, checked=True))
+
+    def once(self, rdd: RDD[T]) -> RDD[T]:
+        """See `vaws.once`."""
+        if isinstance(rdd, VerifiedRDD):
+            return VerifiedRDD(rdd._plan.once(call_site()))
+        if self.settings.mode == "off":
+            return rdd
+        return VerifiedRDD(Plan.of_plain(self.engine, rdd, checked=False).once(call_site()))
+
     def _surveyed(self) -> Engine | None:
         """After the application has stopped, its last known state."""
         if self._sc._jsc and (self._engine or self.settings.mode != "off"):
             self.engine.survey()
         return self._engine
+
+
+def _require_running(sc: SparkContext) -> None:
+    if sc._jsc is None:
+        raise ClusterError("This SparkContext has been stopped. Start a new session.")
 
 
 def _verdict(engine: Engine, domain: str) -> str:

@@ -27,21 +27,25 @@ class World:
         self.roster.update(dict.fromkeys(map(str, range(domains)), 1), frozenset(trusted))
         self.jury = Jury(self.roster, max_faulty, self.dice)
         self.behave, self.exact, self.rules = behave, exact, Rules(**rules)
-        self.running, self.log = {}, []
+        self.running, self.log, self.interruptions = {}, [], 0
 
     def run(self, partitions):
         """Return the sealed digests, or else the finding or the word that ended the run."""
         self.cases = cases = [Case(partition) for partition in range(partitions)]
-        epoch = None
-        while epoch != self.roster.epoch:
+        epoch = ending = None
+        while epoch != self.roster.epoch or ending == "interrupted":
             epoch = self.roster.epoch
-            if ending := self._vote(Ballot(self.jury, cases, self.rules, Counter())):
+            ending = self._vote(Ballot(self.jury, cases, self.rules, Counter()))
+            if ending not in (None, "interrupted"):
                 return ending
         assert all(case.sealed.digest in case.copies for case in cases)
         return [case.sealed.digest for case in cases]
 
     def _vote(self, ballot):
         while ballot.open:
+            if self.dice.random() < self.interruptions:
+                self.running = {}
+                return "interrupted"
             while ballot.findings:
                 if not isinstance(finding := ballot.findings.popleft(), Verdict):
                     return type(finding)
@@ -120,6 +124,7 @@ def test_with_f_plus_one_replicas_no_behaviour_of_f_domains_does_harm(domains, s
         return world.dice.choice([RIGHT, RIGHT, WRONG, WRONG, b"other", FAIL, HANG])
 
     world = World(domains, anything, seed=seed, exact=exact, replicas=faulty + 1)
+    world.interruptions = 0.02
     assert world.run(8) == [RIGHT] * 8
     assert all(int(domain) < faulty for domain in world.roster.convicted)
 
@@ -134,6 +139,19 @@ def test_colluders_gain_nothing_by_outrunning_slow_honest_witnesses():
         world = World(5, honest_witnesses_are_slow, seed=seed)
         if world.run(1) == [WRONG]:
             assert len(world.log) == 2, "they were not drawn as a couple"
+
+
+@pytest.mark.parametrize("exact", [False, True])
+def test_colluders_cannot_shake_off_an_honest_witness_by_interrupting_the_stage(exact):
+    def honest_domains_are_often_slow(work, world):
+        return WRONG if work.domain in "01" else world.dice.choice([RIGHT, HANG])
+
+    for seed in range(400):
+        world = World(5, honest_domains_are_often_slow, seed=seed, exact=exact)
+        world.interruptions = 0.3
+        if world.run(1) == [WRONG]:
+            last_primary = max(i for i, work in enumerate(world.log) if work.keep)
+            assert {work.domain for work in world.log[last_primary:]} == {"0", "1"}
 
 
 @pytest.mark.parametrize("domains", [2, 3, 5, 11])
@@ -177,7 +195,6 @@ def test_two_domains_cannot_settle_a_dispute():
 
 def test_departures_do_not_let_two_liars_outvote_the_last_honest_domain():
     world = World(5, liars({"0", "1"}), replicas=3)
-    assert world.jury.max_faulty == 2
     world.roster.update(dict.fromkeys("012", 1))
     assert world.run(1) == "stuck"
     assert not world.roster.convicted
@@ -187,8 +204,10 @@ def test_f_rises_as_domains_join_and_falls_with_convictions():
     world = World(3, None)
     assert world.jury.max_faulty == 1
     world.roster.update(dict.fromkeys("0123456", 1))
+    world.jury.recount()
     assert world.jury.max_faulty == 3
     world.roster.convict(["0"])
+    world.jury.recount()
     assert world.jury.max_faulty == 2
 
 

@@ -6,7 +6,7 @@ from vaws_spark.worker.blocks import BadBlocks, Sealer, check
 
 @st.composite
 def shuffles(draw):
-    """One bucket's frames in any order, the roots, the bucket, and its blocks in the right order."""
+    """One bucket's frames in any order, the roots, the bucket, and its blocks in order."""
     buckets = draw(st.integers(1, 9))
     bucket = draw(st.integers(0, buckets - 1))
     frames, roots, expected = [], {}, []

@@ -4,6 +4,7 @@ import datetime
 import enum
 import math
 import pickle
+from array import array
 from collections import OrderedDict, defaultdict, namedtuple
 from decimal import Decimal
 from zoneinfo import ZoneInfo
@@ -86,6 +87,7 @@ def test_values_without_sets_or_nans_have_exactly_one_encoding(records):
         (math.nan, -math.nan),
         (np.array([1, math.nan]), np.array([1, -math.nan])),
         (np.float32("nan"), -np.float32("nan")),
+        (array("d", [math.nan]), array("d", [-math.nan])),
         (complex(math.nan, 1), complex(-math.nan, 1)),
     ],
 )
@@ -132,6 +134,27 @@ def test_cycles_shared_objects_and_closures_survive(is_canonical):
     assert again[0] is again
     assert decode(encoder.encode([lambda x: x + 1]))[0](1) == 2
     assert not encoder.exact
+
+
+def test_a_cycle_through_a_set_is_a_clear_error():
+    one, other = Node("one"), Node("other")
+    one.next, other.next = {other}, {one}
+    with pytest.raises(TypeError, match="set whose members lead back to it"):
+        canonical([one])
+
+
+def test_a_subclass_of_set_keeps_its_attributes():
+    tags = Tags("ab")
+    tags.owner = "me"
+    assert decode(canonical([tags]))[0].owner == "me"
+
+
+def test_a_class_made_in_a_task_is_known_by_its_definition():
+    def record(field):
+        return [namedtuple("Made", field)(1)]
+
+    assert canonical(record("a")) == canonical(record("a")) != canonical(record("b"))
+    assert [decode(canonical(record(name)))[0]._fields for name in "ab"] == [("a",), ("b",)]
 
 
 def test_a_graph_is_canonical_whichever_of_its_strings_are_shared():

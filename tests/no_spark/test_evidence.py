@@ -1,14 +1,12 @@
-from collections import deque
-
 from vaws_spark.audit.events import Conviction, Difference, Released
 from vaws_spark.audit.journal import Doubt, Journal
 from vaws_spark.audit.report import ExecutorRow, Report
-from vaws_spark.worker.evidence import surplus, watch
+from vaws_spark.worker.evidence import add, surplus
 
 
 def sketch(records):
     table = {}
-    deque(watch(records, table), 0)
+    add(records, table)
     return table
 
 

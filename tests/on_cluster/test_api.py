@@ -1,10 +1,12 @@
 import doctest
 import inspect
 import io
+import random
 import resource
 from collections import Counter
 from operator import add
 
+import numpy
 import pytest
 from helpers import executions, is_first, me, note, notes
 from pyspark import RDD, AccumulatorParam, StorageLevel
@@ -83,7 +85,8 @@ def test_each_public_method_is_refused_by_name_or_gives_pysparks_documented_outp
         # The examples use the names that PySpark's own module imports.
         names = {**vars(inspect.getmodule(RDD)), "sc": VerifyingContext(sc), "__name__": "example"}
         test, log = doctest.DocTest(examples_of(name), names, name, None, 0, None), io.StringIO()
-        doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(test, out=log.write)
+        with numpy.printoptions(legacy="1.25"):  # as PySpark runs them
+            doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(test, out=log.write)
         assert log.getvalue() == ""
     assert plain_jobs() == []
 
@@ -271,10 +274,15 @@ def test_once_admits_shuffles_and_dataframes(vaws_cluster, sc):
     assert vaws.once(vaws_cluster.range(5, numPartitions=2).rdd).map(sum).sum() == 10
 
 
+def test_once_takes_a_cached_rdd_as_it_is(sc):
+    cached = sc.parallelize(range(4), 2).map(lambda _: random.random()).cache()
+    assert cached.collect() == vaws.once(cached).collect()
+
+
 def test_output_of_once_that_is_lost_after_use_is_not_silently_replaced(sc, tmp_path):
     sealed = vaws.once(sc.parallelize([0], 1).map(lambda _: is_first(tmp_path)))
     assert sealed.collect() == [True]
     (stage,) = sealed._plan.inputs
-    stage.sink.destination.clear(True)
+    stage.sink.clear(blocking=True)
     with pytest.raises(vaws.SourceChangedError, match="came out different"):
         sealed.collect()

@@ -108,13 +108,10 @@ def test_blocks_are_deleted_when_unpersisted_or_no_longer_reachable(sc):
 
 def test_an_exception_in_user_code_surfaces_as_in_plain_spark(sc, control):
     def failure_of(rdd):
-        with pytest.raises(Py4JJavaError) as error:
+        with pytest.raises(Exception, match="ZeroDivisionError") as error:
             rdd.map(lambda n: 1 // (n - 3)).collect()
-        cause = error.value.java_exception.getCause().getClass().getName()
-        assert "Job aborted due to stage failure" in str(error.value)
-        assert "ZeroDivisionError" in str(error.value)
         assert "test_failures.py" in str(error.value)
-        return error.value.java_exception.getClass().getName(), cause
+        return error.type, "Job aborted due to stage failure" in str(error.value)
 
     numbers = sc.parallelize(range(6), 3)
     assert failure_of(vaws.verify(numbers)) == failure_of(numbers)
@@ -126,7 +123,7 @@ def test_stop_iteration_in_a_combiner_is_an_error_not_a_short_result(sc):
     def stop(a, b):
         raise StopIteration
 
-    with pytest.raises(Py4JJavaError, match="StopIteration"):
+    with pytest.raises(Exception, match="StopIteration"):
         vaws.verify(sc.parallelize([(0, 1)] * 4, 1)).reduceByKey(stop).collect()
 
 

@@ -77,6 +77,15 @@ def test_classes_that_travel_by_value(numbers):
     assert [type(each) for each in mixed.first()] == [point, Plain]
 
 
+def test_a_class_made_inside_the_task(numbers):
+    def parse(part):
+        row = namedtuple("Row", "key value")
+        return ((n % 2, row(n % 2, n)) for n in part)
+
+    rows = numbers.mapPartitions(parse).partitionBy(2).values().repartition(2).collect()
+    assert sorted(row.value for row in rows) == list(range(60))
+
+
 AFTER_A_SHUFFLE = {
     "float sum": lambda rdd: rdd.map(lambda n: (0, 1 / (n + 1))).reduceByKey(add).collect(),
     "float sum of a partition": lambda rdd: rdd.map(lambda n: 1 / (n + 1)).sum(),

@@ -148,6 +148,21 @@ def test_a_lie_in_a_plain_operand_of_a_join_or_union_is_caught(sc, control, vaws
     assert control.excluded == {liar}
 
 
+def test_gathering_evidence_does_not_change_the_records(sc, control, vaws_faults):
+    class Lazy:
+        def __init__(self, number):
+            self.number = number
+
+        def __repr__(self):
+            self.cache = f"Lazy({self.number})"
+            return self.cache
+
+    liars = vaws_faults.inject("duplicate")
+    records = vaws.verify(sc.parallelize(range(5), 5)).map(Lazy).collect()
+    assert [vars(record) for record in records] == [{"number": n} for n in range(5)]
+    assert control.excluded == liars
+
+
 def test_a_liar_is_caught_among_records_whose_bytes_honestly_differ(sc, control, vaws_faults):
     liar = vaws_faults.executors[0]
     numbers = vaws.verify(sc.parallelize(range(10), 10))

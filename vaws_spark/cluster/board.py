@@ -18,7 +18,6 @@ class Ending:
     kind        text
     done        Spark's id of the task
     failed      the error
-    unfetched   "shuffle mapper" of an input that could not be fetched
     lost        why it was killed or preempted
     """
 

@@ -3,7 +3,7 @@
 import sys
 import zipfile
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from pyspark import RDD, SparkContext
 from pyspark.serializers import NoOpSerializer, Serializer
@@ -18,12 +18,12 @@ class Bridge:
 
     def __init__(self, sc: SparkContext) -> None:
         self.sc: Any = sc
-        self._jvm = self.sc._jvm
+        self._jvm: Any = cast(Any, sc._jvm)
         workshop = Path(self.sc._temp_dir)
         jar = self._compile(workshop)
         self.sc._jsc.addJar(jar.as_uri())
         self.scheduler = self._instantiate(jar)
-        self._ship_worker(workshop)
+        self._ship_package(workshop)
         self._python_rdd = self._jvm.PythonRDD
         self._python_function = self._jvm.SimplePythonFunction
 
@@ -61,9 +61,12 @@ class Bridge:
         """The mark by which the JVM knows that two RDDs are partitioned alike."""
         return self._jvm.PythonPartitioner(partitions, function_id)
 
-    def forget_plain_shuffle(self, shuffle_id: int) -> None:
-        """Have the next job that needs a plain shuffle compute it again."""
-        self.sc._jsc.sc().env().mapOutputTracker().unregisterAllMapAndMergeOutput(shuffle_id)
+    def forget_plain_shuffle(self, shuffle_id: int) -> bool:
+        """Have the next job that needs a plain shuffle compute it again, if there is such a one."""
+        tracker = self.sc._jsc.sc().env().mapOutputTracker()
+        if exists := shuffle_id < 2**31 and bool(tracker.containsShuffle(shuffle_id)):
+            tracker.unregisterAllMapAndMergeOutput(shuffle_id)
+        return exists
 
     def _compile(self, workshop: Path) -> Path:
         """Compile with Spark's own Janino, against the very Spark and Scala that are running."""
@@ -83,11 +86,12 @@ class Bridge:
         (constructor,) = loader.loadClass("vaws.Scheduler").getConstructors()
         return constructor.newInstance(self._array(jvm.java.lang.Object, [self.sc._jsc.sc()]))
 
-    def _ship_worker(self, workshop: Path) -> None:
-        modules = [_PACKAGE / "__init__.py", *_PACKAGE.glob("worker/*.py")]
+    def _ship_package(self, workshop: Path) -> None:
+        """Executors run only `worker/`, but a user's module may import the rest when it loads."""
+        modules = list(_PACKAGE.rglob("*.py"))
         search_path = sys.path.copy()
-        self.sc.addPyFile(str(_archive(workshop / "vaws-worker.zip", _PACKAGE.parent, modules)))
-        sys.path[:] = search_path  # on the driver, that part of the package would hide the whole
+        self.sc.addPyFile(str(_archive(workshop / "vaws-spark.zip", _PACKAGE.parent, modules)))
+        sys.path[:] = search_path  # the driver keeps to its installed copy
 
     def _spark_class_loader(self) -> Any:
         return self.sc._jsc.getClass().getClassLoader()

@@ -105,6 +105,6 @@ def _mapping(failure_domain: str) -> Callable[[str], str | None]:
         function: Callable[[str], str | None] = pkgutil.resolve_name(failure_domain)
     except (ImportError, AttributeError, ValueError) as error:
         raise ConfigurationError(
-            f"spark.vaws.failureDomain names {failure_domain}, which the driver cannot import: {error}"
+            f"spark.vaws.failureDomain names {failure_domain}, which cannot be imported: {error}"
         ) from error
     return function

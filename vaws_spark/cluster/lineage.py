@@ -28,7 +28,6 @@ class Lineage:
         self._java = bridge.scheduler.lineage(rdd._jrdd.rdd())
         steps = self._java.steps().split()
         self.runs_python = _PYTHON in steps
-        self.is_barrier = "barrier" in steps
         self._reads_files = not _FILE_READERS.isdisjoint(steps)
 
     def obstacle(self) -> tuple[str, str] | None:

@@ -30,7 +30,7 @@ class Plan:
     @classmethod
     def of_plain(cls, engine: Engine, rdd: Any, *, checked: bool) -> "Plan":
         base, steps = rdd, ()
-        if isinstance(rdd, PipelinedRDD):
+        if isinstance(rdd, PipelinedRDD) and rdd._is_pipelinable():
             base = RDD(rdd._prev_jrdd, rdd.ctx, rdd._prev_jrdd_deserializer)
             steps = (rdd.func,)  # type: ignore[assignment]
         lineage = Lineage(engine.bridge, base)
@@ -38,8 +38,6 @@ class Plan:
             raise refusal("barrier")
         if rdd.has_resource_profile:
             raise refusal("resources")
-        if checked and rdd.is_cached:
-            raise refusal("cached")
         sources = frozenset([Source(lineage)] if checked else [])
         return cls(engine, base, steps, sources=sources, has_feeders=lineage.runs_python)
 
@@ -86,7 +84,7 @@ class Plan:
         layout = partitioner and self.engine.bridge.layout(
             partitioner.numPartitions, id(partitioner.partitionFunc)
         )
-        sink = ToShuffle(self.engine, self.size, buckets and buckets.count, layout)
+        sink = ToShuffle(self.engine, self.size, buckets.count if buckets else None, layout)
         stage = self.stage(name, buckets or Buckets(), sink, once=once)
         sink.classes = stage.classes
         return stage

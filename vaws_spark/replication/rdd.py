@@ -170,8 +170,8 @@ class VerifiedRDD(Refusals, RDD[T]):
         return records()
 
     def lookup(self, key: Any) -> list[Any]:
-        values = self.filter(lambda pair: pair[0] == key).values()
-        job, stage = self._action(self._plan_of(values))
+        values = self._plan.then(lambda _, pairs: (pair[1] for pair in pairs if pair[0] == key))
+        job, stage = self._action(values)
         if self.partitioner is None:
             return job.results(stage, stage.all)
         # The driver's own hash of a string is not the executors'.
@@ -228,7 +228,7 @@ class VerifiedRDD(Refusals, RDD[T]):
 
     def unpersist(self, blocking: bool = False) -> "VerifiedRDD[T]":
         if self._cache:
-            self._cache.sink.destination.clear(blocking)
+            self._cache.sink.clear(blocking=blocking)
         self._label.unpersist()
         self.is_cached = False
         self._plan, self._cache = self._uncached, None
@@ -242,7 +242,7 @@ class VerifiedRDD(Refusals, RDD[T]):
     def cleanShuffleDependencies(self, blocking: bool = False) -> None:
         for stage in ancestors(self._uncached.inputs):
             if stage.is_shuffle:
-                stage.sink.destination.clear(blocking)
+                stage.sink.clear(blocking=blocking)
 
     # Description
 

@@ -45,7 +45,7 @@ class Refusals:
             "and use its own methods in place of SparkContext's."
         )
 
-    _jrdd_deserializer = _jrdd
+    _jrdd_deserializer: Any = _jrdd
 
 
 for _method, _reason in REFUSED.items():

@@ -32,6 +32,9 @@ class Sink:
         """The partitions whose blocks have gone since the last call."""
         return []
 
+    def clear(self, *, blocking: bool) -> None:
+        """Delete the blocks. They are rebuilt if they are needed again."""
+
 
 class ToDriver(Sink):
     """The handle is the list of blocks itself."""
@@ -52,6 +55,7 @@ class ToShuffle(Sink):
         """With `buckets` None, partitions stay as they are."""
         super().__init__(engine.bridge.scheduler.shuffle(mappers, buckets or 1))
         self.shuffle_id: int = self.destination.id()
+        self._lock = engine.lock
         self.narrow = buckets is None
         self.classes: Mapping[str, type] = {}  # those that blocks may name
         self._blocks = self.destination.reader(self.narrow, layout)
@@ -61,7 +65,7 @@ class ToShuffle(Sink):
         self._classes_used: set[str] = set()
         self._published: dict[int, int] = {}  # mapper -> task
         self._expect()
-        weakref.finalize(self, engine.chores.append, partial(self.destination.clear, False))
+        weakref.finalize(self, engine.chores.append, partial(self.destination.delete, False))
 
     def publish(self, sealed: Collection[Case], unsealed: Collection[Case]) -> None:
         choices = []
@@ -85,6 +89,12 @@ class ToShuffle(Sink):
             return []
         missing = map(int, self.destination.missing().split())
         return [mapper for mapper in missing if self._published.pop(mapper, None) is not None]
+
+    def clear(self, *, blocking: bool) -> None:
+        with self._lock:
+            self.destination.clear(blocking)
+            self.shuffle_id = self.destination.id()
+            self._expect()
 
     def _expect(self) -> None:
         classes = [self.classes[name] for name in self._classes_used & self.classes.keys()]

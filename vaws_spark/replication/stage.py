@@ -41,8 +41,9 @@ class Stage:
         self.running = threading.Lock()
         self.cases: dict[int, Case] = {}
         self.bad_holders: Counter[str] = Counter()
-        self.version = 0  # rises when a sealed answer is replaced by another
-        self.moves = 0  # rises with that, and when blocks are given up
+        self.changes: list[int] = []  # each partition whose sealed answer was replaced, in turn
+        self.moves = 0  # rises with each change, and when blocks are given up
+        self.slowest: float | None = None  # seconds
         self.counts_accumulators = True
         self.irreplaceable = once  # whether its answers must stand once something rests on them
         self.released: set[int] = set()
@@ -88,7 +89,13 @@ class Stage:
     def reopen(self, partitions: Partitions, standard: Standard, *, store: bool) -> list[Case]:
         """The cases that a ballot has to look at."""
         if self.is_stale:
-            self.cases, self._standard = {}, None
+            for (stage, aligned), seen in zip(
+                self.inputs.items(), self._input_versions, strict=True
+            ):
+                if changes := stage.changes[seen:]:
+                    for partition in changes if aligned else self.all:
+                        self.cases.pop(partition, None)
+            self._standard = None
             self._input_versions = self._current_input_versions()
         if self._standard != standard:
             self._standard = standard
@@ -104,7 +111,7 @@ class Stage:
             digest = case.votes[0].answer.digest
             if self._digests.setdefault(case.partition, digest) != digest:
                 self._digests[case.partition] = digest
-                self.version += 1
+                self.changes.append(case.partition)
                 self.moves += 1
                 if self.irreplaceable and case.partition in self.released:
                     self._replaced = case.partition
@@ -122,15 +129,16 @@ class Stage:
                 case.copies.clear()
 
     def distrust_holders(self, partitions: Partitions) -> None:
-        """Some of these partitions' blocks arrived damaged. Give up all that their holders have."""
-        named = [self.cases[p] for p in partitions if p in self.cases]
-        holders = {copy.domain for case in named for copy in case.copies.values()}
+        """These partitions' blocks arrived damaged. Give up all that their holders have.
+
+        If it is not known which, try one holder at a time.
+        """
+        held = {p: copy.domain for p, case in self.cases.items() for copy in case.copies.values()}
+        holders = {held[partition] for partition in partitions if partition in held}
+        if held and not partitions:
+            holders = {min(held.values(), key=self.bad_holders.__getitem__)}
         self.bad_holders.update(holders)
-        self.drop_blocks(
-            partition
-            for partition, case in self.cases.items()
-            if not partitions or any(copy.domain in holders for copy in case.copies.values())
-        )
+        self.drop_blocks(partition for partition, domain in held.items() if domain in holders)
 
     def outcome(self, partition: int) -> Outcome:
         outcome: Outcome = self.cases[partition].votes[0].detail
@@ -161,7 +169,7 @@ class Stage:
                     registry[aid].add(update)
 
     def _current_input_versions(self) -> list[int]:
-        return [stage.version for stage in self.inputs]
+        return [len(stage.changes) for stage in self.inputs]
 
 
 def ancestors(stages: Iterable[Stage]) -> list[Stage]:

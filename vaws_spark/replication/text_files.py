@@ -1,4 +1,4 @@
-"""`saveAsTextFile`: primaries write to a staging directory, and only matching files are published."""
+"""`saveAsTextFile`: primaries write to a staging directory, and only files that match go live."""
 
 import os
 

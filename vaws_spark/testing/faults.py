@@ -73,9 +73,12 @@ class Faults:
                 "A local master has no executors to misbehave. Use vaws_cluster."
             )
         ids = tuple(map(str, ids or live[:1]))
-        choices = [("kind", kind, get_args(Kind)), ("style", style, get_args(Style))]
-        choices += [("stages", stages, get_args(Stages))]
-        for name, value, allowed in [*choices, *(("executor", each, live) for each in ids)]:
+        for name, value, allowed in [
+            ("kind", kind, get_args(Kind)),
+            ("style", style, get_args(Style)),
+            ("stages", stages, get_args(Stages)),
+            *(("executor", each, live) for each in ids),
+        ]:
             if value not in allowed:
                 raise ConfigurationError(
                     f"{name} is {value!r}, but must be one of {', '.join(allowed)}."

@@ -1,7 +1,7 @@
 """Bringing the partitions of one stage to agreed answers."""
 
 from collections import Counter, deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from dataclasses import dataclass
 from typing import Any
 
@@ -53,6 +53,9 @@ class Ballot:
         self.cases = {number: case for number, case in self.cases.items() if number in self.open}
 
     def refresh(self) -> None:
+        self._jury.recount()
+        # Verdicts are reached anew, since the roster decides them.
+        self.findings = deque(f for f in self.findings if isinstance(f, Breakdown))
         self._endgame = 2 * sum(self._roster.slots.values())
         for assignment in self.agenda:
             if not self._is_wanted(assignment):
@@ -85,8 +88,7 @@ class Ballot:
                     self._jury.bench(rival.domain)
             case.summoned.clear()
         case.votes.append(Vote(domain, answer, assignment.epoch, detail))
-        if domain in case.summoned:
-            case.summoned.remove(domain)
+        case.summoned.discard(domain)
         if handle is not None:
             case.copies.setdefault(answer.digest, Copy(domain, handle))
         self._jury.count_answer()
@@ -161,24 +163,34 @@ class Ballot:
         referees = backers.keys() & self._roster.trusted
         if rules.replicas == 1 or sum(backers[d] for d in referees) >= rules.trusted_runs:
             return True
-        # A witness that fails or stalls may be honest, and the primary a liar who hopes for an
-        # accomplice in its place. So each must be outweighed by one more backer.
-        silent = (self._unresponsive(case) & self._roster.slots.keys()) - backers.keys()
-        working = {assignment.domain for assignment in self._active(case)}
-        doubts = len((silent | tally.unheard) - working)
-        needed = max(rules.replicas, min(self._jury.quorum, rules.replicas + doubts))
-        if len(backers) >= needed:
+        # A witness that has not answered may be honest, and the primary a liar who hopes for an
+        # accomplice in its place. So each one must be outweighed by one more backer.
+        live, unresponsive = self._roster.slots.keys(), self._unresponsive(case)
+        awaited = (live & (case.summoned | unresponsive) | tally.unheard) - backers.keys()
+        if len(backers) >= self._backers_needed(awaited):
             return True
+        working = {assignment.domain for assignment in self._active(case)}
+        # A draw stands even if the stage was interrupted, or a liar could force redraws.
+        recalled = (awaited & live) - unresponsive - working
         if referees and not working and not case.failures:
-            self._assign(case, min(referees), tally)
-        elif (lacking := needed - len(working | backers.keys())) > 0:
-            asked = self._summon(case, tally, lacking)
-            if not asked and not working:
-                # Where domains have dropped out, a quorum will do: one of it is honest.
-                if len(backers) >= self._jury.quorum and self._jury.size >= rules.replicas:
-                    return True
-                self._give_up(case)
+            recalled = referees
+        for domain in sorted(recalled):
+            self._assign(case, domain, tally)
+        working |= recalled
+        lacking = self._backers_needed(awaited - working) - len(working | backers.keys())
+        drawn = self._summon(case, tally, lacking)
+        case.summoned.update(drawn)
+        if drawn or working:
+            return False
+        # Where domains have dropped out, a quorum will do: one of it is honest.
+        if len(backers) >= self._jury.quorum and self._jury.size >= rules.replicas:
+            return True
+        self._give_up(case)
         return False
+
+    def _backers_needed(self, silent: Set[str]) -> int:
+        replicas = self._rules.replicas
+        return max(replicas, min(self._jury.quorum, replicas + len(silent)))
 
     def _find_holder(self, case: Case, tally: Tally) -> None:
         if any(assignment.keep for assignment in self._active(case)):
@@ -219,31 +231,26 @@ class Ballot:
         if not self._active(case):
             self.stuck.add(case.partition)
 
-    def _summon(self, case: Case, tally: Tally | None, count: int) -> int:
-        """Draw up to `count` domains that have no part in the case yet. Return how many."""
-        barred = self._unresponsive(case) | {a.domain for a in self.agenda.on(case.partition)}
-        # A draw stands even if the stage is interrupted, or a liar could force redraws.
-        standing = [*case.summoned, *sorted(tally.unheard)] if tally else []
-        standing = [
-            d for d in dict.fromkeys(standing) if d in self._roster.slots and d not in barred
-        ]
-        barred |= case.voters
+    def _summon(self, case: Case, tally: Tally | None, count: int) -> list[str]:
+        """Draw and assign up to `count` domains that have no part in the case yet."""
+        barred = self._unresponsive(case) | case.voters
+        barred.update(assignment.domain for assignment in self.agenda.on(case.partition))
         primary = case.votes[0].domain if case.votes else ""
 
         def cost(domain: str) -> float:
             return self._backlog(domain) + self._roster.graph.have_met(primary, domain) / 2
 
-        for drawn in range(count):
-            domain = standing.pop() if standing else self._jury.draw(barred, cost)
-            if domain is None and not drawn and not self._active(case):
+        drawn: list[str] = []
+        while len(drawn) < count:
+            domain = self._jury.draw(barred, cost)
+            if domain is None and not self._active(case):
                 domain = self._second_chance(case, unless=tally)
             if domain is None:
-                return drawn
+                break
             barred.add(domain)
+            drawn.append(domain)
             self._assign(case, domain, tally)
-            if tally and domain not in case.summoned:
-                case.summoned.append(domain)
-        return count
+        return drawn
 
     def _second_chance(self, case: Case, unless: Tally | None = None) -> str | None:
         """The domain that has failed least, while tries remain and it has something to add."""

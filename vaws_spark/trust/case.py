@@ -60,7 +60,7 @@ class Case:
     votes: list[Vote] = field(default_factory=list)
     copies: dict[bytes, Copy] = field(default_factory=dict)
     failures: list[Failure] = field(default_factory=list)
-    summoned: list[str] = field(default_factory=list)  # witnesses drawn who have not answered
+    summoned: set[str] = field(default_factory=set)  # witnesses drawn who have not answered
     sealed: Answer | None = None
 
     @property
@@ -92,7 +92,7 @@ class Case:
                 kept[vote.domain] += 1
                 self.votes.insert(0, vote)
         self.copies = {digest: self.copies[digest]} if digest in self.copies else {}
-        self.failures, self.summoned = [], []
+        self.failures, self.summoned = [], set()
 
     def _tally(self, answer: Answer) -> Tally:
         backers: Counter[str] = Counter()

@@ -22,27 +22,23 @@ class Jury:
         self._stated = max_faulty
         self._convicted_before = frozenset(roster.convicted)
         self._most_domains = 0
-        self._max_faulty = 0
-        self._version = -1
+        self.max_faulty = 0  # the design's f
         self._answers = 0
         self._strikes: Counter[str] = Counter()
         self._benched_until: dict[str, int] = {}
+        self.recount()
 
-    @property
-    def max_faulty(self) -> int:
-        """The design's f. It rises as domains join and falls with convictions, not departures."""
+    def recount(self) -> None:
+        """Follow the roster: f rises as domains join and falls with convictions, not departures."""
         roster = self.roster
-        if self._version != roster.version:
-            self._version = roster.version
-            caught = len(roster.convicted - self._convicted_before)
-            untrusted = len(roster.slots.keys() - roster.trusted)
-            self._most_domains = max(self._most_domains, untrusted + caught)
-            bound = (self._most_domains - 1) // 2
-            if self._stated is not None:
-                uncaught = self._stated - len(self._convicted_before & roster.convicted)
-                bound = max(uncaught, min(self._stated, bound))
-            self._max_faulty = max(0, max(1, bound) - caught)
-        return self._max_faulty
+        caught = len(roster.convicted - self._convicted_before)
+        untrusted = len(roster.slots.keys() - roster.trusted)
+        self._most_domains = max(self._most_domains, untrusted + caught)
+        bound = (self._most_domains - 1) // 2
+        if self._stated is not None:
+            uncaught = self._stated - len(self._convicted_before & roster.convicted)
+            bound = max(uncaught, min(self._stated, bound))
+        self.max_faulty = max(0, max(1, bound) - caught)
 
     @property
     def size(self) -> int:

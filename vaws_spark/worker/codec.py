@@ -9,12 +9,14 @@ Records that are not trees (cycles, an object that is known by its identity and 
 are pickled with the memo on, and are never exact.
 """
 
+import array
 import enum
 import io
 import math
 import pickle
 import sys
-from collections.abc import Container, Mapping
+from collections.abc import Container, Mapping, Set
+from hashlib import sha256
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
@@ -23,6 +25,7 @@ from pyspark.cloudpickle import Pickler, cloudpickle
 _PROTOCOL = 5
 _MAX_TREE_BYTES = 32 << 20  # shared parts can make a tree exponentially larger than its graph
 _MAX_GLOBALS = 64
+_CLASS_IDS = cloudpickle._DYNAMIC_CLASS_TRACKER_BY_CLASS
 
 
 def shipped_classes() -> Mapping[str, type]:
@@ -46,6 +49,7 @@ class Encoder:
         self.driver_classes = driver_classes
         self.classes_used: set[str] = set()
         self.exact = canonical
+        self.sets_being_sorted: set[int] = set()
         self._globals: list[Any] = []
 
     def encode(self, records: list[Any]) -> bytes:
@@ -67,6 +71,13 @@ def decode(block: bytes | memoryview) -> list[Any]:
     unpickler.load()  # the classes and functions that the records refer to
     records: list[Any] = unpickler.load()
     return records
+
+
+def _name_by_content(made_in_task: type) -> None:
+    """Replace the random id that cloudpickle has just given a class."""
+    _CLASS_IDS[made_in_task] = "unnamed"
+    definition = _CanonicalPickler(Encoder(canonical=True)).as_graph([made_in_task])
+    _CLASS_IDS[made_in_task] = sha256(definition).hexdigest()
 
 
 class _NotATree(Exception):
@@ -113,7 +124,8 @@ class _Pickler(Pickler):
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, (type, FunctionType, BuiltinFunctionType)):
             return self._reduce_global(obj)
-        if self.fast and type(obj).__eq__ is object.__eq__ and not isinstance(obj, enum.Enum):
+        kind: Any = type(obj)
+        if self.fast and kind.__eq__ is object.__eq__ and not isinstance(obj, enum.Enum):
             if id(obj) in self.individuals:
                 raise _NotATree
             self.individuals[id(obj)] = obj
@@ -122,12 +134,15 @@ class _Pickler(Pickler):
     def _reduce_global(self, obj: Any) -> Any:
         if not isinstance(obj, type) and not isinstance(getattr(obj, "__self__", sys), ModuleType):
             return NotImplemented  # a bound method, which is a new object each time
-        class_id = cloudpickle._DYNAMIC_CLASS_TRACKER_BY_CLASS.get(obj, "")
+        class_id = _CLASS_IDS.get(obj, "")
         if class_id in self.encoder.driver_classes:
             self.encoder.classes_used.add(class_id)
             reduced = _shipped_class, (class_id,)
         else:
             reduced = super().reducer_override(obj)
+            if not class_id and obj in _CLASS_IDS:
+                _name_by_content(obj)
+                reduced = super().reducer_override(obj)
             if self.fast and reduced is not NotImplemented:
                 raise _NotATree  # code that travels by value
         if self.fast:
@@ -152,17 +167,34 @@ class _CanonicalPickler(_Pickler):
         if kind is float and obj != obj:
             self.encoder.exact = False
             return math.nan
-        if isinstance(obj, (set, frozenset)):
-            self.encoder.exact = False
-            return kind, sorted(obj, key=self._rank), getattr(obj, "__dict__", None)
+        if kind is set or kind is frozenset:
+            return kind is frozenset, self._sorted(obj)
         return None
 
-    def _rank(self, member: Any) -> bytes:
-        if type(member) in (str, int):
-            return ascii(member).encode()
-        return Encoder(canonical=True, driver_classes=self.encoder.driver_classes).encode([member])
+    def _sorted(self, members: Set[Any]) -> list[Any]:
+        self.encoder.exact = False
+        enclosing = self.encoder.sets_being_sorted
+        if id(members) in enclosing:
+            raise TypeError(
+                "A record has a set whose members lead back to it, so it has no order that "
+                "replicas can agree on. Keep the members in a list, or refer to them by key."
+            )
+
+        def rank(member: Any) -> bytes:
+            if type(member) in (str, int):
+                return ascii(member).encode()
+            encoder = Encoder(canonical=True, driver_classes=self.encoder.driver_classes)
+            encoder.sets_being_sorted = {*enclosing, id(members)}
+            return encoder.encode([member])
+
+        return sorted(members, key=rank)
 
     def reducer_override(self, obj: Any) -> Any:
+        kind: Any = type(obj)
+        if kind.__reduce__ in (set.__reduce__, frozenset.__reduce__):  # a subclass
+            return kind, (self._sorted(obj),), obj.__reduce__()[2]
+        if kind is array.array and obj.typecode in "fd" and any(map(math.isnan, obj)):
+            return kind, (obj.typecode, obj.tolist())
         numpy = sys.modules.get("numpy")
         numeric = numpy and (type(obj) is numpy.ndarray or isinstance(obj, numpy.generic))
         if numpy and numeric and obj.dtype.kind in "fc" and numpy.isnan(obj).any():
@@ -178,12 +210,5 @@ class _Unpickler(pickle.Unpickler):
     def persistent_load(self, stand_in: Any) -> Any:
         if not isinstance(stand_in, tuple):
             return stand_in
-        kind, members, attributes = stand_in
-        if issubclass(kind, frozenset):
-            rebuilt: Any = frozenset.__new__(kind, members)
-        else:
-            rebuilt = set.__new__(kind)
-            set.update(rebuilt, members)
-        if attributes:
-            vars(rebuilt).update(attributes)
-        return rebuilt
+        is_frozen, members = stand_in
+        return frozenset(members) if is_frozen else set(members)

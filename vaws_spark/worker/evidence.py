@@ -7,7 +7,7 @@ the strata estimator of Eppstein et al., "What's the Difference?" (2011), withou
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from hashlib import blake2b
 from typing import Any
 
@@ -20,8 +20,8 @@ _TEXT_BYTES = 120
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 
 
-def watch(records: Iterable[Any], table: Table) -> Iterator[Any]:
-    """Pass the records through, adding each to `table`."""
+def add(records: Iterable[Any], table: Table) -> None:
+    """Give this copies of records: a `repr` may change what it describes, by filling a cache."""
     for record in records:
         whole = _ADDRESS.sub("", _describe(record)).encode(errors="replace")
         text = whole
@@ -31,7 +31,6 @@ def watch(records: Iterable[Any], table: Table) -> Iterator[Any]:
         cell = f"{64 - check.bit_length()}.{check % _CELLS_PER_LEVEL}"
         count, texts, checks = table.get(cell, (0, 0, 0))
         table[cell] = count + 1, texts + int.from_bytes(text, "big"), checks + check
-        yield record
 
 
 def surplus(table: Table, other: Table, limit: int = 5) -> list[str]:

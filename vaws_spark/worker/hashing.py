@@ -38,9 +38,9 @@ def _is_generated(method: Any) -> bool:
     return hasattr(method, "__code__") and method.__code__.co_filename == "<string>"
 
 
-def scramble(key: Any, salt: bytes = b"") -> int:
+def scramble(key: Any) -> int:
     """A uniform 64-bit hash, unrelated to the one that chose the key's partition."""
-    digest = blake2b(b"%d" % stable_hash(key), digest_size=8, salt=salt).digest()
+    digest = blake2b(b"%d" % stable_hash(key), digest_size=8).digest()
     return int.from_bytes(digest, "big")
 
 

@@ -120,7 +120,7 @@ def _scatter(pairs: Iterable[Pair], memory: int, depth: int) -> Iterator[Spilled
     for batch, _ in batches(pairs, memory // 4):
         parts: list[list[Pair]] = [[] for _ in files]
         for pair in batch:
-            # The top bits of a tuple's hash are unrelated to the remainder that chose the partition.
+            # The top bits of this hash are unrelated to the remainder that chose the partition.
             parts[(hash((stable_hash(pair[0]), depth)) >> 32) % _FAN].append(pair)
         for file, part in zip(files, parts, strict=True):
             file.extend(part)

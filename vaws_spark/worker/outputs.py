@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any, Protocol
 
+from vaws_spark.worker import evidence
 from vaws_spark.worker.blocks import Sealer, block_frame
-from vaws_spark.worker.codec import Encoder
+from vaws_spark.worker.codec import Encoder, decode
 from vaws_spark.worker.sizing import batches
 
 BLOCK_WEIGHT = 2 << 20
@@ -19,6 +20,7 @@ class Summary:
 
     root: bytes = b""
     records: int = 0
+    sketch: evidence.Table | None = None  # filled only if it is given
 
 
 class Output(Protocol):
@@ -43,7 +45,10 @@ class Buckets:
                 size = max(1, 2 * BLOCK_WEIGHT * len(batch) // weight)
                 for bucket, part in self._split(batch, partition + summary.records):
                     for start in range(0, len(part), size):
-                        yield bucket, encoder.encode(part[start : start + size])
+                        block = encoder.encode(part[start : start + size])
+                        if summary.sketch is not None:
+                            evidence.add(decode(block), summary.sketch)
+                        yield bucket, block
                 summary.records += len(batch)
 
         sealer = Sealer(partition, self.count)
@@ -69,6 +74,8 @@ class TextLines:
         content = sha256()
         for lines, _ in batches(map(_line, records), BLOCK_WEIGHT):
             summary.records += len(lines)
+            if summary.sketch is not None:
+                evidence.add(lines, summary.sketch)
             block = b"\n".join([*lines, b""])
             content.update(block)
             yield block_frame(0, block)

@@ -18,7 +18,8 @@ _MAX_STEP = 16_384
 
 def weigh(value: Any, samples: int = 32, depth: int = 8) -> int:
     """Estimate the bytes that `value` occupies, looking at a sample of each container."""
-    if type(value) in _SCALARS or not depth:
+    kind: Any = type(value)
+    if kind in _SCALARS or not depth:
         return 32
     if isinstance(value, (str, bytes, bytearray)):
         return 56 + len(value)
@@ -31,9 +32,9 @@ def weigh(value: Any, samples: int = 32, depth: int = 8) -> int:
         return 216 + 128 * len(value)
     if isinstance(nbytes := getattr(value, "nbytes", None), int):
         return 128 + nbytes
-    if type(value).__sizeof__ is not object.__sizeof__:
+    if kind.__sizeof__ is not object.__sizeof__:
         return sys.getsizeof(value)
-    fields = [getattr(value, slot, None) for slot in getattr(type(value), "__slots__", ())]
+    fields = [getattr(value, slot, None) for slot in getattr(kind, "__slots__", ())]
     return weigh([*fields, *getattr(value, "__dict__", {}).values()], samples, depth - 1)
 
 

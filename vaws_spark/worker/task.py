@@ -36,14 +36,11 @@ class Task:
         stage, flags = orders.current()
         encoder = orders.encoder(canonical=flags.canonical)
         faults = [f for f in stage.faults if f.targets(reads_shuffle=stage.reads_shuffle)]
-        summary = Summary()
-        sketch: evidence.Table = {}
+        summary = Summary(sketch={} if flags.evidence else None)
         with _rare_garbage_collection():
             records = _run(self.steps, partition, inputs)
             for fault in faults:
                 records = fault.on_records(stage.name, partition, records)
-            if flags.evidence:
-                records = evidence.watch(records, sketch)
             frames = self.output.frames(partition, records, encoder, summary)
             for fault in faults:
                 frames = fault.on_frames(stage.name, partition, frames)
@@ -53,15 +50,16 @@ class Task:
 
         registry = accumulators._accumulatorRegistry
         if updates := [(aid, registry.pop(aid)._value) for aid in sorted(registry)]:
-            if flags.evidence:
-                deque(evidence.watch((("accumulator", *u) for u in updates), sketch), 0)
-            yield UPDATES_FRAME + encoder.encode(updates)
+            block = encoder.encode(updates)
+            if summary.sketch is not None:
+                evidence.add((("accumulator", *each) for each in decode(block)), summary.sketch)
+            yield UPDATES_FRAME + block
         report = {
             "root": summary.root.hex(),
             "records": summary.records,
             "exact": encoder.exact,
             "classes": sorted(encoder.classes_used),
-            "sketch": sketch if flags.evidence else None,
+            "sketch": summary.sketch,
         }
         yield REPORT_FRAME + json.dumps(report).encode()
 

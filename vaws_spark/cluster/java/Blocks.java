@@ -15,10 +15,10 @@ public class Blocks extends RDD {
   static final long serialVersionUID = 1;
   static final int DIGEST_BYTES = 32;
 
-  final ShuffleHandle handle;
   final int size;
   final boolean narrow;
   final Partitioner layout;
+  volatile ShuffleHandle handle;
   volatile byte[] seal, digests;
 
   Blocks(SparkContext sc, ShuffleHandle handle, int size, boolean narrow, Partitioner layout) {
@@ -59,6 +59,12 @@ public class Blocks extends RDD {
     return JavaConverters.asScalaIterator(frames);
   }
 
+  /** In the words of BadBlocks in worker/blocks.py. The mapper is negative if it is not known. */
+  static String complaint(int shuffleId, int mapper) {
+    String mappers = mapper < 0 ? "" : String.valueOf(mapper);
+    return "bad blocks in shuffle " + shuffleId + " from mappers [" + mappers + "]";
+  }
+
   static class Frames implements Iterator {
     final Deque head = new ArrayDeque();
     scala.collection.Iterator fetched;
@@ -68,8 +74,8 @@ public class Blocks extends RDD {
       try {
         return !head.isEmpty() || fetched.hasNext();
       } catch (Exception e) {
-        // A damaged file fails here, before Python can check it. The wording is worker/blocks.py's.
-        throw new IllegalStateException("bad blocks in shuffle " + shuffleId + " from mappers []", e);
+        // A damaged file fails here, before Python can check it.
+        throw new IllegalStateException(complaint(shuffleId, -1), e);
       }
     }
 

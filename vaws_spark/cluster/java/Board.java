@@ -26,7 +26,7 @@ public class Board extends scala.runtime.AbstractFunction2 {
   final Map waitingByExecutor = new HashMap();
   final Map runningByTask = new HashMap();
   final Map failuresByTicket = new HashMap();
-  HeldTasks held;
+  volatile HeldTasks held;
 
   static class Order {
     String ticket, flags;
@@ -129,7 +129,11 @@ public class Board extends scala.runtime.AbstractFunction2 {
   }
 
   /** Fail the job with one task's exception, as Spark would have. */
-  public void abort(String ticket, String message) {
+  public void abort(String ticket, String message) throws InterruptedException {
+    while (held == null) {
+      if (ended()) return;
+      Thread.sleep(10);
+    }
     synchronized (spark) {
       Object reason = failuresByTicket.get(ticket);
       held.abort(message, reason instanceof ExceptionFailure

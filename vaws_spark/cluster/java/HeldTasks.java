@@ -54,7 +54,10 @@ class HeldTasks extends TaskSetManager {
     }
     scala.Tuple2 output = (scala.Tuple2) result.value(null);
     for (byte[] frame : (byte[][]) output._1()) board.emit(order.ticket, "frame", frame);
-    if (output._2() != null) ((Shuffle) board.destination).offer(task, (MapStatus) output._2());
+    if (output._2() != null) {
+      String executor = ((TaskInfo) taskInfos().apply(Long.valueOf(task))).executorId();
+      ((Shuffle) board.destination).offer(task, executor, (MapStatus) output._2());
+    }
     board.emit(order.ticket, "done", String.valueOf(task));
 
     // Spark ends a job once each partition has one success, so the last one's wait for finish().
@@ -73,7 +76,8 @@ class HeldTasks extends TaskSetManager {
     board.failuresByTicket.put(order.ticket, reason);
     if (reason instanceof FetchFailed) {
       FetchFailed fetch = (FetchFailed) reason;
-      board.emit(order.ticket, "unfetched", fetch.shuffleId() + " " + fetch.mapIndex());
+      String complaint = Blocks.complaint(fetch.shuffleId(), fetch.mapIndex());
+      board.emit(order.ticket, "failed", complaint + ": " + fetch.toErrorString());
       // Told the true reason, Spark would rerun this stage and its parents wherever it liked.
       reason = UnknownReason$.MODULE$;
     } else {

@@ -4,6 +4,7 @@ import java.util.*;
 import org.apache.spark.*;
 import org.apache.spark.rdd.*;
 import org.apache.spark.scheduler.MapStatus;
+import org.apache.spark.scheduler.TaskSchedulerImpl;
 import scala.reflect.ClassTag;
 import scala.reflect.ClassTag$;
 
@@ -12,39 +13,57 @@ public class Shuffle {
   static final ClassTag BYTES = ClassTag$.MODULE$.apply(byte[].class);
 
   final SparkContext sc;
-  final ShuffleDependency dependency;
   final MapOutputTrackerMaster tracker;
   final Map offered = new java.util.concurrent.ConcurrentHashMap();
-  final int mappers;
+  final int mappers, buckets;
+  ShuffleDependency dependency;
+  Blocks reader;
 
   Shuffle(SparkContext sc, int mappers, int buckets) {
     this.sc = sc;
     this.mappers = mappers;
+    this.buckets = buckets;
+    tracker = (MapOutputTrackerMaster) sc.env().mapOutputTracker();
+    register();
+  }
+
+  void register() {
     ShuffledRDD template = new ShuffledRDD(
         sc.emptyRDD(BYTES), new HashPartitioner(buckets), ClassTag$.MODULE$.Int(), BYTES, BYTES);
     dependency = (ShuffleDependency) Scheduler.each(template.dependencies()).next();
-    tracker = (MapOutputTrackerMaster) sc.env().mapOutputTracker();
     tracker.registerShuffle(id(), mappers, buckets);
   }
 
   public int id() { return dependency.shuffleId(); }
 
   /** Partition i reads bucket i of every mapper or, if narrow, all of mapper i. */
-  public Blocks reader(boolean narrow, Partitioner partitioner) {
-    int size = narrow ? mappers : dependency.partitioner().numPartitions();
-    return new Blocks(sc, dependency.shuffleHandle(), size, narrow, partitioner);
+  public Blocks reader(boolean narrow, Partitioner layout) {
+    reader = new Blocks(sc, dependency.shuffleHandle(), narrow ? mappers : buckets, narrow, layout);
+    return reader;
   }
 
-  void offer(long task, MapStatus output) { offered.put(Long.valueOf(task), output); }
+  void offer(long task, String executor, MapStatus output) {
+    offered.put(Long.valueOf(task), new scala.Tuple2(executor, output));
+  }
 
   /** Show readers the output of these tasks ("mapper task;..."), and forget all others offered. */
   public void publish(String choices) {
+    ShuffleStatus status = (ShuffleStatus) tracker.shuffleStatuses().apply(Integer.valueOf(id()));
+    boolean outlivesExecutor = sc.env().blockManager().externalShuffleServiceEnabled();
     for (StringTokenizer words = new StringTokenizer(choices, " ;"); words.hasMoreTokens();) {
       int mapper = Integer.parseInt(words.nextToken());
-      tracker.registerMapOutput(id(), mapper, (MapStatus) offered.get(Long.valueOf(words.nextToken())));
+      scala.Tuple2 offer = (scala.Tuple2) offered.get(Long.valueOf(words.nextToken()));
+      MapStatus output = (MapStatus) offer._2();
+      status.addMapOutput(mapper, output);
+      if (!outlivesExecutor
+          && !((TaskSchedulerImpl) sc.taskScheduler()).isExecutorAlive((String) offer._1())) {
+        status.removeMapOutput(mapper, output.location());
+      }
     }
     offered.clear();
-    tracker.incrementEpoch();  // or executors would go on using the locations they cached
+    // Both the driver and the executors cache the locations.
+    status.invalidateSerializedMapOutputStatusCache();
+    tracker.incrementEpoch();
   }
 
   /** How many published outputs are left. Spark drops those of an executor that it loses. */
@@ -54,9 +73,12 @@ public class Shuffle {
     return ((scala.collection.Iterable) tracker.findMissingPartitions(id()).get()).mkString(" ");
   }
 
-  /** Delete the files. The shuffle can be written again. */
+  public void delete(boolean blocking) { sc.shuffleDriverComponents().removeShuffle(id(), blocking); }
+
+  /** Delete the files and start afresh, under a new id, since deletion goes on in the background. */
   public void clear(boolean blocking) {
-    sc.shuffleDriverComponents().removeShuffle(id(), blocking);
-    tracker.unregisterAllMapAndMergeOutput(id());
+    delete(blocking);
+    register();
+    reader.handle = dependency.shuffleHandle();
   }
 }
