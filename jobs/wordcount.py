@@ -26,7 +26,7 @@ def main() -> None:
             counts.map(lambda pair: f"{pair[0]}\t{pair[1]}").saveAsTextFile(arguments.output)
         for word, count in counts.takeOrdered(arguments.top, key=lambda pair: (-pair[1], pair[0])):
             print(f"{word}\t{count}")
-        print(vaws.controller(spark).report(), file=sys.stderr)
+        print(f"\n{vaws.controller(spark).report()}")
 
 
 if __name__ == "__main__":

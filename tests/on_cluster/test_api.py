@@ -9,6 +9,7 @@ from operator import add
 import numpy
 import pytest
 from helpers import executions, is_first, me, note, notes
+from py4j import java_gateway, protocol
 from pyspark import RDD, AccumulatorParam, StorageLevel
 
 import vaws_spark as vaws
@@ -72,7 +73,7 @@ WITHOUT_EXAMPLES = {
 
 @pytest.mark.parametrize("name", PUBLIC)
 def test_each_public_method_is_refused_by_name_or_gives_pysparks_documented_output_verified(
-    sc, plain_jobs, name
+    sc, plain_jobs, monkeypatch, name
 ):
     rdd = vaws.verify(sc.parallelize([1, 2, 3], 2))
     if name in REFUSED:
@@ -85,7 +86,9 @@ def test_each_public_method_is_refused_by_name_or_gives_pysparks_documented_outp
         # The examples use the names that PySpark's own module imports.
         names = {**vars(inspect.getmodule(RDD)), "sc": VerifyingContext(sc), "__name__": "example"}
         test, log = doctest.DocTest(examples_of(name), names, name, None, 0, None), io.StringIO()
-        with numpy.printoptions(legacy="1.25"):  # as PySpark runs them
+        # PySpark runs them with NumPy's old repr, and without a session to convert exceptions.
+        monkeypatch.setattr(java_gateway, "get_return_value", protocol.get_return_value)
+        with numpy.printoptions(legacy="1.25"):
             doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(test, out=log.write)
         assert log.getvalue() == ""
     assert plain_jobs() == []

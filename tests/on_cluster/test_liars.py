@@ -144,7 +144,7 @@ def test_a_lie_in_a_plain_operand_of_a_join_or_union_is_caught(sc, control, vaws
     assert verified.join(plain, 3).values().map(sum).collect() == [0] * 20
     assert control.excluded == {liar}
     control.pardon(liar)
-    assert (plain + verified).values().sum() == 0
+    assert (verified + plain).values().sum() == 0
     assert control.excluded == {liar}
 
 

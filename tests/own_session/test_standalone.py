@@ -77,8 +77,7 @@ def connect(standalone, monkeypatch, own_jvm):
     def connect(executors=6, **conf):
         builder = SparkSession.builder.master(url).config(
             map={
-                "spark.executor.cores": 1,
-                "spark.cores.max": executors,
+                "spark.executor.cores": 6 // executors,
                 "spark.executor.extraJavaOptions": QUICK,
                 "spark.driver.extraJavaOptions": QUICK,
                 "spark.ui.port": 0,
@@ -112,6 +111,12 @@ def couples(sc):
     return ran_on.values()
 
 
+def kill(executor):
+    ours = psutil.Process().children(recursive=True)
+    (victim,) = [each for each in ours if f"--executor-id {executor} " in " ".join(each.cmdline())]
+    victim.kill()
+
+
 def excluded_in_ui(sc):
     sc._jsc.sc().listenerBus().waitUntilEmpty()
     return {executor["id"] for executor in ui(sc, "executors") if executor["isExcluded"]}
@@ -131,19 +136,41 @@ def test_no_couple_shares_a_host_and_a_conviction_covers_the_whole_host_until_pa
     assert count_words(sc) == COUNTS
     assert control.excluded == excluded_in_ui(sc) == {liar, neighbour}
 
-    (victim,) = [
-        process
-        for process in psutil.Process().children(recursive=True)
-        if f"--executor-id {liar} " in " ".join(process.cmdline())
-    ]
-    victim.kill()
-    assert eventually(lambda: on_bad_host() - {liar, neighbour}, 120)
-    assert eventually(lambda: on_bad_host() <= control.excluded & excluded_in_ui(sc))
-    assert executors_used_by_plain_job(sc) == set(hosts(sc)) - on_bad_host()
+    kill(liar)
+    # Spark turns away executors that register from an excluded host.
+    logs = Path(os.environ["SPARK_HOME"], "work", sc.applicationId)
+    assert eventually(lambda: any("is excluded" in p.read_text() for p in logs.glob("*/stderr")))
+    assert on_bad_host() == {neighbour}
+    assert executors_used_by_plain_job(sc) == set(hosts(sc)) - {neighbour}
 
     control.pardon(HOSTS[1])
     assert control.excluded == excluded_in_ui(sc) == set()
+    assert eventually(lambda: len(on_bad_host()) == 2)
     assert executors_used_by_plain_job(sc) >= on_bad_host()
+
+
+def machine_of(host):
+    return f"machine-{host[-1]}"
+
+
+def test_under_a_mapping_a_replacement_on_a_convicted_machine_is_excluded_too(connect):
+    spark = connect(
+        executors=3,
+        **{
+            "spark.vaws.failureDomain": f"{__name__}:machine_of",
+            "spark.excludeOnFailure.enabled": True,
+        },
+    )
+    sc, control = spark.sparkContext, vaws.controller(spark)
+    (liar,) = Faults(spark).inject("alter")
+    bad_host = hosts(sc)[liar]
+    assert count_words(sc, 6) == COUNTS
+    assert control.graph.nodes[machine_of(bad_host)]["verdict"] == "excluded"
+
+    kill(liar)
+    assert eventually(lambda: excluded_in_ui(sc) - {liar})
+    assert excluded_in_ui(sc) == {e for e, host in hosts(sc).items() if host == bad_host}
+    assert not executors_used_by_plain_job(sc) & excluded_in_ui(sc)
 
 
 def test_a_mapping_joins_hosts_into_one_machine_and_one_machine_is_not_enough(connect):
@@ -179,7 +206,7 @@ def test_the_word_count_job_runs_under_spark_submit(standalone, tmp_path):
     done = subprocess.run([*submit, *options, *job], env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-3000:]
     word, count = min(COUNTS.items(), key=lambda pair: (-pair[1], pair[0]))
-    assert done.stdout == f"{word}\t{count}\n"
+    assert done.stdout.startswith(f"{word}\t{count}\n\nvaws-spark (enforce)")
     lines = [
         line for part in tmp_path.glob("counts/part-*") for line in part.read_text().splitlines()
     ]

@@ -52,9 +52,6 @@ class VerifiedRDD(Refusals, RDD[T]):
         alike = self.partitioner == theirs.partitioner and plan.size == self._plan.size
         return VerifiedRDD(replace(plan, partitioner=self.partitioner if alike else None))
 
-    def __radd__(self, other: RDD[Any]) -> "VerifiedRDD[Any]":
-        return VerifiedRDD(self._plan_of(other)).union(self)
-
     def zip(self, other: RDD[Any]) -> "VerifiedRDD[Any]":
         return VerifiedRDD(combine([self._plan, self._plan_of(other)], RDD.zip, _batches_of(100)))
 
