@@ -199,6 +199,11 @@ def test_a_partition_larger_than_the_workers_memory_streams_through(sc):
     assert moved.map(len).sum() == 600_000_000
 
 
+def test_large_results_reach_the_driver_whole(sc):
+    blobs = vaws.verify(sc.parallelize(range(20), 2)).map(lambda n: b"%1000000d" % n)
+    assert list(blobs.toLocalIterator()) == blobs.collect() == [b"%1000000d" % n for n in range(20)]
+
+
 class Union(AccumulatorParam):
     def zero(self, value):
         return set()

@@ -44,11 +44,12 @@ class LocalCluster(SparkSession):
                 # If Python is killed, the JVM outlives it just long enough to clean up.
                 hooks = gateway.jvm.org.apache.spark.util.ShutdownHookManager
                 hooks.registerShutdownDeleteDir(gateway.jvm.java.io.File(str(home)))
-                context = SparkContext(conf=spark_conf, gateway=gateway)
+                context: Any = SparkContext(conf=spark_conf, gateway=gateway)
             teardown.callback(context.stop)
             # Once Spark has stopped an executor, its Python workers are no longer descendants.
             teardown.callback(lambda: processes.update(_descendants(gateway)))
             context.setLogLevel(conf.get("spark.log.level", "ERROR"))
+            _lift_limit_per_host(context._jsc.sc())
             session = cls(context)
             session.arguments = executors, dict(conf)
             session._teardown = teardown.pop_all()
@@ -95,13 +96,19 @@ def _settings(home: Path, executors: int, conf: Mapping[str, str]) -> list[tuple
         "spark.driver.extraJavaOptions": _QUICK_START,
         "spark.executor.extraJavaOptions": _QUICK_START,
         "spark.excludeOnFailure.enabled": "true",
-        # All executors share one host, which plain task failures must not exclude.
-        "spark.excludeOnFailure.taskAndStage.enabled": "false",
-        "spark.excludeOnFailure.application.maxFailedExecutorsPerNode": _NEVER,
-        "spark.excludeOnFailure.stage.maxFailedExecutorsPerNode": _NEVER,
+        # It is on for liars. Plain failures must not exclude the one host, or its executors.
+        "spark.excludeOnFailure.application.maxFailedTasksPerExecutor": _NEVER,
+        "spark.excludeOnFailure.stage.maxFailedTasksPerExecutor": _NEVER,
+        "spark.excludeOnFailure.task.maxTaskAttemptsPerExecutor": _NEVER,
         "spark.deploy.maxExecutorRetries": "-1",
     }
     return list({**settings, **conf}.items())
+
+
+def _lift_limit_per_host(context: Any) -> None:
+    """Spark refuses this value when it creates its exclude list, but reads it for each stage."""
+    context.taskScheduler().healthTrackerOpt()
+    context.conf().setIfMissing("spark.excludeOnFailure.task.maxTaskAttemptsPerNode", _NEVER)
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import java.nio.charset.StandardCharsets;
 import java.util.*;
 import java.util.concurrent.*;
 import org.apache.spark.*;
+import org.apache.spark.api.python.PythonRDD;
 import org.apache.spark.api.python.PythonUtils;
 import org.apache.spark.rdd.RDD;
 import org.apache.spark.scheduler.*;
@@ -14,7 +15,7 @@ import org.apache.spark.util.CallSite;
  * All state but the events is guarded by the task scheduler's lock.
  */
 public class Board extends scala.runtime.AbstractFunction2 {
-  static final int POLL_CHARACTERS = 4 << 20;
+  static final int INLINE_BYTES = 256 << 10;  // Py4J is slow for more
 
   final Scheduler scheduler;
   final TaskSchedulerImpl spark;
@@ -26,6 +27,7 @@ public class Board extends scala.runtime.AbstractFunction2 {
   final Map waitingByExecutor = new HashMap();
   final Map runningByTask = new HashMap();
   final Map failuresByTicket = new HashMap();
+  final Map bulkByTicket = new ConcurrentHashMap();
   volatile HeldTasks held;
 
   static class Order {
@@ -65,6 +67,23 @@ public class Board extends scala.runtime.AbstractFunction2 {
     emit(ticket, kind, body.getBytes(StandardCharsets.UTF_8));
   }
 
+  void emitFrames(String ticket, byte[][] frames) {
+    long bytes = 0;
+    for (byte[] frame : frames) bytes += frame.length;
+    if (bytes <= INLINE_BYTES) {
+      for (byte[] frame : frames) emit(ticket, "frame", frame);
+    } else {
+      bulkByTicket.put(ticket, Arrays.asList(frames));
+      emit(ticket, "bulk", "");
+    }
+  }
+
+  /** Serve large frames as PySpark serves a collect: returns a local address and its secret. */
+  public Object[] serveBulk(String ticket) {
+    Iterator frames = ((List) bulkByTicket.remove(ticket)).iterator();
+    return PythonRDD.serveIterator(scala.collection.JavaConverters.asScalaIterator(frames), "vaws");
+  }
+
   /** Queue orders ("ticket partition executor flags;..."), then wait for events. Null once ended. */
   public String exchange(String orders, long millis) throws InterruptedException {
     if (!orders.isEmpty()) {
@@ -78,7 +97,7 @@ public class Board extends scala.runtime.AbstractFunction2 {
     while (event != null) {
       out.append((String) event[0]).append(Base64.getEncoder().encodeToString((byte[]) event[1]));
       out.append(';');
-      event = out.length() < POLL_CHARACTERS ? (Object[]) events.poll() : null;
+      event = (Object[]) events.poll();
     }
     return ended() ? null : out.toString();
   }
@@ -158,6 +177,7 @@ public class Board extends scala.runtime.AbstractFunction2 {
       succeeded = held != null && held.finish();
     }
     events.clear();
+    bulkByTicket.clear();
     if (!succeeded && !ended()) scheduler.sc.cancelJob(job.jobId());
   }
 

@@ -53,7 +53,7 @@ class HeldTasks extends TaskSetManager {
       }
     }
     scala.Tuple2 output = (scala.Tuple2) result.value(null);
-    for (byte[] frame : (byte[][]) output._1()) board.emit(order.ticket, "frame", frame);
+    board.emitFrames(order.ticket, (byte[][]) output._1());
     if (output._2() != null) {
       String executor = ((TaskInfo) taskInfos().apply(Long.valueOf(task))).executorId();
       ((Shuffle) board.destination).offer(task, executor, (MapStatus) output._2());
