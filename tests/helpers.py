@@ -26,10 +26,10 @@ def count_words(sc, partitions=20):
 
 def executors_used_by_plain_job(sc):
     def where(_):
-        time.sleep(0.1)
+        time.sleep(0.3)  # long enough for a slot that is still being cleared to get a task too
         return Path.cwd().name
 
-    return set(sc.parallelize(range(15), 15).map(where).collect())
+    return set(sc.parallelize(range(18), 18).map(where).collect())
 
 
 def executions(control):

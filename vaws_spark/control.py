@@ -10,7 +10,8 @@ from pyspark import RDD, SparkContext
 from pyspark.sql import SparkSession
 
 from vaws_spark.audit.report import ExecutorRow, Report
-from vaws_spark.errors import ClusterError, ConfigurationError
+from vaws_spark.cluster.bridge import require_running
+from vaws_spark.errors import ConfigurationError
 from vaws_spark.replication.callsite import call_site
 from vaws_spark.replication.engine import Engine
 from vaws_spark.replication.plan import Plan
@@ -41,7 +42,7 @@ class Controller:
     def of(cls, sc: SparkContext) -> "Controller":
         with _creation:
             if "_vaws_controller" not in vars(sc):
-                _require_running(sc)
+                require_running(sc)
                 vars(sc)["_vaws_controller"] = cls(sc)
         controller: Controller = vars(sc)["_vaws_controller"]
         return controller
@@ -49,7 +50,7 @@ class Controller:
     @property
     def settings(self) -> Settings:
         """The `spark.vaws.*` settings, as the next job will see them."""
-        _require_running(self._sc)
+        require_running(self._sc)
         session: Any = SparkSession._instantiatedSession
         if session and session._sc is self._sc:
             self._session = session
@@ -152,11 +153,6 @@ class Controller:
         if self._sc._jsc and (self._engine or self.settings.mode != "off"):
             self.engine.survey()
         return self._engine
-
-
-def _require_running(sc: SparkContext) -> None:
-    if sc._jsc is None:
-        raise ClusterError("This SparkContext has been stopped. Start a new session.")
 
 
 def _verdict(engine: Engine, domain: str) -> str:

@@ -136,6 +136,17 @@ def test_cycles_shared_objects_and_closures_survive(is_canonical):
     assert not encoder.exact
 
 
+@pytest.mark.parametrize("dtype", [np.longdouble, np.dtype([("a", "i1"), ("b", "f8")], align=True)])
+def test_padding_in_arrays_vanishes_in_the_canonical_encoding(dtype):
+    clean = np.ones(3, dtype)
+    dirty = clean.copy()
+    dirty.view(np.uint8)[12 if dtype is np.longdouble else 4] ^= 0xFF
+    if (clean != dirty).any():
+        pytest.skip("long doubles have no padding on this processor")
+    assert canonical([clean]) == canonical([dirty])
+    assert (decode(canonical([dirty]))[0] == clean).all()
+
+
 def test_a_cycle_through_a_set_is_a_clear_error():
     one, other = Node("one"), Node("other")
     one.next, other.next = {other}, {one}

@@ -89,7 +89,7 @@ def test_keys_that_hash_by_address_are_placed_alike_in_every_process():
 import dataclasses
 from vaws_spark.worker.hashing import stable_hash
 Key = dataclasses.make_dataclass("Key", ["x"], frozen=True)
-print(stable_hash((frozenset([None, 1]), Key(None), float("nan"))))
+print(stable_hash((frozenset([None, 1]), Key(None), float("nan"), int)))
 """
     env = {**os.environ, "PYTHONHASHSEED": "0"}
     assert (

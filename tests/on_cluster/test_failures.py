@@ -101,9 +101,11 @@ def test_blocks_are_deleted_when_unpersisted_or_no_longer_reachable(sc):
     assert exchange_files() == []
     assert shuffled.sum() == 4950
 
+    rebuilt = shuffle_files(sc, shuffled)
+    assert len(rebuilt()) == 2
     del shuffled
     gc.collect()
-    assert eventually(lambda: exchange_files() == cache_files() == [], seconds=10)
+    assert eventually(lambda: rebuilt() == [], seconds=10)
 
 
 def test_an_exception_in_user_code_surfaces_as_in_plain_spark(sc, control):

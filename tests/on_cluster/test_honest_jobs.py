@@ -174,6 +174,31 @@ def test_unseeded_random_numbers_are_reported(sc, records):
         flips.collect()
 
 
+def test_what_is_constant_in_a_process_but_differs_between_them_is_reported(sc, caplog):
+    # Like hash(None) before Python 3.12: all workers that one daemon forks share its addresses.
+    coins = vaws.verify(sc.parallelize(range(40), 40))
+    flips = coins.map(lambda n: random.Random(f"{os.getppid()} {n}").random() < 0.5)
+    with pytest.raises(vaws.NondeterministicJobError):
+        flips.collect()
+    assert "Convicted" not in caplog.text
+
+
+@pytest.mark.parametrize("loss", ["unpersisted", "evicted"])
+def test_outside_state_that_changes_before_a_cache_is_rebuilt(sc, tmp_path, loss):
+    (table := tmp_path / "table").write_text("1")
+    cached = vaws.verify(sc.parallelize(range(4), 1)).map(lambda _: int(table.read_text())).cache()
+    derived = cached.map(abs)
+    assert derived.sum() == 4
+    table.write_text("2")
+    if loss == "unpersisted":
+        cached.unpersist()
+        assert derived.sum() == 8
+    else:
+        cached._cache.sink.clear(blocking=True)
+        with pytest.raises(vaws.NondeterministicJobError):
+            derived.sum()
+
+
 def test_convictions_are_withdrawn_when_the_stage_turns_out_nondeterministic(sc, vaws_faults):
     ids = vaws_faults.executors
     # Each executor is the odd one out on its own partitions, as if by rare chance.

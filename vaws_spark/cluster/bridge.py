@@ -1,4 +1,4 @@
-"""Installing our code in a running application: Java in the JVMs, `worker/` in Python."""
+"""Installing our code in a running application: the Java, and the package for Python workers."""
 
 import sys
 import zipfile
@@ -8,6 +8,7 @@ from typing import Any, cast
 from pyspark import RDD, SparkContext
 from pyspark.serializers import NoOpSerializer, Serializer
 
+from vaws_spark.errors import ClusterError
 from vaws_spark.worker.task import Compute
 
 _PACKAGE = Path(__file__).parents[1]
@@ -101,6 +102,11 @@ class Bridge:
         for index, item in enumerate(items):
             array[index] = item
         return array
+
+
+def require_running(sc: SparkContext) -> None:
+    if sc._jsc is None:
+        raise ClusterError("This SparkContext has been stopped. Start a new session.")
 
 
 def _archive(path: Path, root: Path, files: list[Path]) -> Path:

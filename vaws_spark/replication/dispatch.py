@@ -87,7 +87,7 @@ class Dispatcher:
         work = free and domain in self._trial.engine.roster.slots and self._ballot.next_for(domain)
         if not work:
             return False
-        flags = Flags(work.keep, work.canonical, work.evidence)
+        flags = Flags(work.keep, work.canonical, work.evidence, work.process)
         ticket = self._board.order(work.partition, executor, flags)
         self.executions[ticket] = Execution(ticket, work, executor, time.monotonic())
         self._busy[executor] += 1

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from vaws_spark.audit.events import RanOnce, Released
+from vaws_spark.cluster.bridge import require_running
 from vaws_spark.replication.engine import Engine
 from vaws_spark.replication.runner import StageRunner
 from vaws_spark.replication.stage import Partitions, Stage, Standard, ancestors
@@ -36,6 +37,7 @@ class Job:
         A conviction can reopen a stage that was done, and a changed answer the stages after it,
         so this goes over them all until it finds nothing to do.
         """
+        require_running(self._engine.bridge.sc)
         lineage = _lineage(last, partitions)
         while True:
             try:

@@ -205,7 +205,7 @@ class VerifiedRDD(Refusals, RDD[T]):
         return BoundedFloat(mean, 1.0, mean, mean)
 
     def countApproxDistinct(self, relativeSD: float = 0.05) -> int:
-        """Estimate from the k smallest hashes (Bar-Yossef et al., 2002). Exact below k."""
+        """Estimate from the k smallest hashes. Exact below k."""
         if relativeSD < 0.000017:
             raise ValueError("relativeSD should be greater than 0.000017")
         k = 2 + math.ceil(4 / relativeSD**2)
@@ -225,7 +225,7 @@ class VerifiedRDD(Refusals, RDD[T]):
 
     def unpersist(self, blocking: bool = False) -> "VerifiedRDD[T]":
         if self._cache:
-            self._cache.sink.clear(blocking=blocking)
+            self._cache.clear(blocking=blocking)
         self._label.unpersist()
         self.is_cached = False
         self._plan, self._cache = self._uncached, None
@@ -239,7 +239,7 @@ class VerifiedRDD(Refusals, RDD[T]):
     def cleanShuffleDependencies(self, blocking: bool = False) -> None:
         for stage in ancestors(self._uncached.inputs):
             if stage.is_shuffle:
-                stage.sink.clear(blocking=blocking)
+                stage.clear(blocking=blocking)
 
     # Description
 

@@ -54,6 +54,7 @@ class Stage:
         self._input_versions = self._current_input_versions()
         self._backing: Counter[frozenset[str]] | None = None
         self._replaced: int | None = None
+        self._cleared: set[int] = set()
 
     def needs(self, partitions: Partitions) -> list[tuple["Stage", Partitions]]:
         return [(s, partitions if aligned else s.all) for s, aligned in self.inputs.items()]
@@ -102,6 +103,9 @@ class Stage:
             self._vouched, self._stored = set(), set()
         pending = self.pending(partitions, standard, store=store)
         self._vouched.difference_update(pending)
+        for partition in self._cleared.intersection(pending if store else ()):
+            self._cleared.remove(partition)
+            self.cases.pop(partition, None)
         return [self.cases.setdefault(partition, Case(partition)) for partition in pending]
 
     def conclude(self, cases: Collection[Case], unsealed: Partitions) -> None:
@@ -120,6 +124,11 @@ class Stage:
                 self._stored.add(case.partition)
         self._backing = None
         self.sink.publish(sealed, [case for case in cases if case.partition in unsealed])
+
+    def clear(self, *, blocking: bool) -> None:
+        """Delete the blocks. If they are needed again they get new votes, as if never computed."""
+        self._cleared = set(self.all)
+        self.sink.clear(blocking=blocking)
 
     def drop_blocks(self, partitions: Iterable[int]) -> None:
         for partition in partitions:

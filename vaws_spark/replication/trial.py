@@ -64,8 +64,9 @@ class Trial:
             f"Partition {case.partition} of {stage.name} gives different answers on more "
             f"executors than can be faulty, so nobody is blamed. Two of its outputs:\n"
             + "".join(f"  {printable(line)}\n" for line in lines)
-            + "Look for a clock, unseeded random numbers, the order of a set, or state that "
-            "outlives a task. Seed it, or pass the impure step to vaws.once(...)."
+            + "Look for a clock, unseeded random numbers, the order of a set, a key whose hash "
+            "differs between processes, or outside state that changes. Remove the cause, or pass "
+            "the impure step to vaws.once(...)."
         )
 
     def _record_dispute(self, case: Case) -> None:

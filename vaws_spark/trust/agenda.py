@@ -13,6 +13,7 @@ class Assignment:
     keep: bool  # store the blocks, not only report their digest
     canonical: bool
     evidence: bool
+    process: int = 0
     overdue: bool = False
 
 

@@ -10,6 +10,10 @@ from vaws_spark.trust.case import Answer, Case, Copy, Failure, Tally, Vote
 from vaws_spark.trust.dispute import Nondeterminism, Round, Verdict, next_step
 from vaws_spark.trust.jury import Jury
 
+# Repeats go round this many Python processes on each domain. What depends on a memory address, as
+# hash(None) does before Python 3.12, is constant within one and would pass for a repeatable truth.
+_PROCESSES = 5
+
 
 @dataclass(frozen=True)
 class Rules:
@@ -276,10 +280,14 @@ class Ballot:
             canonical = disputed or tally.answer.canonical
             at_hand = tally.answer.digest in case.copies and canonical == tally.answer.canonical
             keep = self._rules.store and not at_hand and not any(a.keep for a in self._active(case))
-        assignment = Assignment(
-            case.partition, domain, self._roster.epoch, keep, canonical, disputed
-        )
-        self.agenda.add(assignment, urgent=tally is None or disputed or bool(case.failures))
+        work = Assignment(case.partition, domain, self._roster.epoch, keep, canonical, disputed)
+        if disputed:
+            earlier: list[Vote | Assignment] = [
+                *case.canonical_votes,
+                *self.agenda.on(case.partition),
+            ]
+            work.process = sum(each.domain == domain for each in earlier) % _PROCESSES
+        self.agenda.add(work, urgent=tally is None or disputed or bool(case.failures))
 
     def _seal(self, case: Case, tally: Tally) -> None:
         for domain in self._unresponsive(case) - tally.backers.keys():

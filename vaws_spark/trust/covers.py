@@ -16,7 +16,7 @@ def cover_within(edges: Any, budget: int) -> Mask | None:
 
     The minimum cover of the bipartite double of a graph is an optimal fractional cover of it. The
     nodes it takes whole are in some minimum cover, and only those it takes by half are in doubt
-    (Nemhauser and Trotter, 1975).
+    (the Nemhauser-Trotter theorem).
     """
     partner = maximum_bipartite_matching(edges, perm_type="column")
     if (partner >= 0).sum() > 2 * budget:

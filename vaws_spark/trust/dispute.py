@@ -63,6 +63,13 @@ def next_step(
         repeats = voters if len(canonical) < tally.runs_needed() else []
         return Round(newcomers=max(1, jury.quorum - len(tally.backers)), otherwise=repeats)
 
+    # A whole couple taking back what it sealed points to something that the task reads changing.
+    sealers = {vote.domain for vote in case.votes if vote.answer == case.sealed} & dissenters
+    if len(sealers) > 1 and any(
+        v.domain in sealers and v.answer == tally.answer for v in canonical
+    ):
+        return Nondeterminism(case, tally)
+
     judges = referees or tally.backers.keys()
     missing = tally.runs_needed() - sum(tally.backers[judge] for judge in judges)
     if missing <= 0:

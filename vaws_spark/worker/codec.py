@@ -197,13 +197,31 @@ class _CanonicalPickler(_Pickler):
             return kind, (obj.typecode, obj.tolist())
         numpy = sys.modules.get("numpy")
         numeric = numpy and (type(obj) is numpy.ndarray or isinstance(obj, numpy.generic))
-        if numpy and numeric and obj.dtype.kind in "fc" and numpy.isnan(obj).any():
+        if numpy and numeric and _has_free_bits(numpy, obj):
             self.encoder.exact = False
-            clean = numpy.array(obj)
-            for part in (clean.real, clean.imag) if obj.dtype.kind == "c" else (clean,):
-                part[numpy.isnan(part)] = math.nan
+            clean = numpy.zeros(obj.shape, obj.dtype)
+            _copy_values(numpy, obj, clean)
             return (clean if type(obj) is numpy.ndarray else clean[()]).__reduce__()
         return super().reducer_override(obj)
+
+
+def _has_free_bits(numpy: Any, values: Any) -> bool:
+    """Whether an array may hold padding, as structs and long doubles do, or NaNs."""
+    padded = values.dtype.names or values.dtype.char in "gG"
+    return bool(padded or (values.dtype.kind in "fc" and numpy.isnan(values).any()))
+
+
+def _copy_values(numpy: Any, source: Any, target: Any) -> None:
+    if target.dtype.names:
+        for name in target.dtype.names:
+            _copy_values(numpy, source[name], target[name])
+    elif target.dtype.kind == "c":
+        _copy_values(numpy, source.real, target.real)
+        _copy_values(numpy, source.imag, target.imag)
+    elif target.dtype.kind == "f":  # arithmetic writes the value alone, where a copy takes padding
+        numpy.multiply(numpy.where(numpy.isnan(source), math.nan, source), 1, out=target)
+    else:
+        target[...] = source
 
 
 class _Unpickler(pickle.Unpickler):

@@ -2,8 +2,7 @@
 
 Each execution adds the text of every record into a small table of sums. In the difference of two
 tables the common records cancel, and a cell left with a single record spells it out. Records go
-to level k with probability 2^-(k+1), so some level has lone records however many differ. This is
-the strata estimator of Eppstein et al., "What's the Difference?" (2011), without the peeling.
+to level k with probability 2^-(k+1), so some level has lone records however many differ.
 """
 
 import re

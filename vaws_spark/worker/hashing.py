@@ -5,6 +5,8 @@ import sys
 from collections.abc import Iterable
 from hashlib import blake2b
 from heapq import nsmallest
+from numbers import Number
+from types import FunctionType
 from typing import Any
 
 from vaws_spark.worker.sizing import batches
@@ -13,8 +15,8 @@ from vaws_spark.worker.sizing import batches
 def stable_hash(key: Any) -> int:
     """Place a key as PySpark's `portable_hash` does, wherever that is the same in each process.
 
-    It is not for a NaN, nor before Python 3.12 for a None inside a frozenset or a dataclass:
-    those hash by their address.
+    It is not for a NaN, a class or a function, nor before Python 3.12 for a None inside a frozenset
+    or a dataclass: those hash by their address.
     """
     kind = type(key)
     if kind is str or kind is int:
@@ -31,7 +33,9 @@ def stable_hash(key: Any) -> int:
     if dataclasses.is_dataclass(kind) and _is_generated(kind.__hash__):
         hashed = [f for f in dataclasses.fields(kind) if (f.compare if f.hash is None else f.hash)]
         return stable_hash(tuple(getattr(key, field.name) for field in hashed))
-    return 0 if isinstance(key, float) and key != key else hash(key)
+    if isinstance(key, (type, FunctionType)):
+        return hash(key.__qualname__)
+    return 0 if isinstance(key, Number) and key != key else hash(key)
 
 
 def _is_generated(method: Any) -> bool:

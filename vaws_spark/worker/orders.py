@@ -29,9 +29,10 @@ class Flags:
     keep: bool  # send the blocks on, not only their digest
     canonical: bool
     evidence: bool  # sketch the records, so that the driver can show which differ
+    process: int = 0  # a digit: which of the executor's Python processes to use
 
     def to_property(self) -> str:
-        return "-" + "k" * self.keep + "c" * self.canonical + "e" * self.evidence
+        return str(self.process) + "k" * self.keep + "c" * self.canonical + "e" * self.evidence
 
 
 def current() -> tuple[StageContext, Flags]:

@@ -50,8 +50,8 @@ public class Board extends scala.runtime.AbstractFunction2 {
     properties.setProperty(Scheduler.BOARD_KEY, key);
     properties.setProperty("vaws.context", context);
     scheduler.boards.put(key, this);
-    job = spark.dagScheduler().submitJob(rdd, new Store(destination), PythonUtils.toSeq(ids),
-        new CallSite(title, title), this, properties);
+    job = spark.dagScheduler().submitJob(new Fresh(rdd), new Store(destination),
+        PythonUtils.toSeq(ids), new CallSite(title, title), this, properties);
   }
 
   /** Spark's result handler, which sees only one result a partition. We use the events. */
