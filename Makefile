@@ -28,4 +28,5 @@ lint: setup
 
 bench: setup
 	$(BIN)/python benchmarks/ratios.py
+	$(BIN)/python benchmarks/frames.py
 	$(BIN)/python benchmarks/scaling.py

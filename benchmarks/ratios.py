@@ -18,7 +18,7 @@ from pyspark import RDD, SparkContext
 
 import vaws_spark as vaws
 
-Wrap = Callable[[RDD[Any]], RDD[Any]]
+Wrap = Callable[[Any], Any]
 
 PARTITIONS = 12
 # The local cluster starts quickly by forgoing the optimising compiler, which a real one has.
@@ -85,7 +85,7 @@ def write_text(path: Path, size: int) -> None:
 
 def compare(job: Callable[[Wrap], Any], rounds: int) -> tuple[float, float, list[float]]:
     """Median seconds, plain and verified, and the ratio in each round. The order alternates."""
-    sides: list[Wrap] = [lambda rdd: rdd, vaws.verify]
+    sides: list[Wrap] = [lambda data: data, vaws.verify]
     seconds: list[list[float]] = [[], []]
     for number in range(rounds):
         results = []
@@ -99,6 +99,21 @@ def compare(job: Callable[[Wrap], Any], rounds: int) -> tuple[float, float, list
     return statistics.median(seconds[0]), statistics.median(seconds[1]), ratios
 
 
+def print_header() -> None:
+    print(f"{'job':<12}{'plain s':>9}{'verified s':>12}{'ratio':>7}  {'range':<11}target")
+
+
+def measure(name: str, job: Callable[[Wrap], Any], rounds: int, target: float) -> float:
+    """Print a line of the table, and return the ratio."""
+    plain, verified, ratios = compare(job, rounds)
+    print(
+        f"{name:<12}{plain:>9.2f}{verified:>12.2f}{verified / plain:>7.2f}  "
+        f"{min(ratios):.2f}-{max(ratios):.2f}  {target}",
+        flush=True,
+    )
+    return verified / plain
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("jobs", nargs="*", metavar="JOB", help=", ".join(TARGETS))
@@ -108,17 +123,12 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as directory, vaws.local_cluster(3, STOCK_JVM) as spark:
         jobs = Jobs(spark.sparkContext, arguments.scale, Path(directory))
         compare(jobs.tiny, 20)  # starts the Python workers and warms the JVMs
-        print(f"{'job':<12}{'plain s':>9}{'verified s':>12}{'ratio':>7}  {'range':<11}target")
+        print_header()
         for name in arguments.jobs or TARGETS:
             if name == "wordcount":
                 write_text(jobs.text, int(500e6 * arguments.scale))
             rounds = 40 if name == "tiny" else arguments.rounds
-            plain, verified, ratios = compare(getattr(jobs, name), rounds)
-            print(
-                f"{name:<12}{plain:>9.2f}{verified:>12.2f}{verified / plain:>7.2f}  "
-                f"{min(ratios):.2f}-{max(ratios):.2f}  {TARGETS[name]}",
-                flush=True,
-            )
+            measure(name, getattr(jobs, name), rounds, TARGETS[name])
 
 
 if __name__ == "__main__":

@@ -10,6 +10,25 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture
+def spark(vaws_cluster):
+    return vaws_cluster
+
+
+@pytest.fixture
+def set_conf(vaws_cluster):
+    """Change the session's settings until the test ends."""
+    keys = []
+
+    def set_conf(key, value):
+        keys.append(key)
+        vaws_cluster.conf.set(key, value)
+
+    yield set_conf
+    for key in keys:
+        vaws_cluster.conf.unset(key)
+
+
+@pytest.fixture
 def sc(vaws_cluster):
     return vaws_cluster.sparkContext
 
@@ -17,3 +36,23 @@ def sc(vaws_cluster):
 @pytest.fixture
 def control(vaws_cluster):
     return vaws.controller(vaws_cluster)
+
+
+@pytest.fixture
+def sales(spark):
+    return spark.range(0, 60, 1, 3).selectExpr("id", "id * 1.5d price", "int(id % 3) day")
+
+
+@pytest.fixture
+def path(tmp_path):
+    return str(tmp_path / "a table+1")
+
+
+@pytest.fixture
+def database(spark):
+    """Tables made in the test go with it."""
+    spark.sql("CREATE DATABASE scratch")
+    spark.sql("USE scratch")
+    yield
+    spark.sql("USE default")
+    spark.sql("DROP DATABASE scratch CASCADE")

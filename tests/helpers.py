@@ -4,9 +4,11 @@ import json
 import os
 import time
 from collections import Counter
+from contextlib import contextmanager
 from operator import add
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
+from uuid import uuid4
 
 import vaws_spark as vaws
 
@@ -34,6 +36,27 @@ def executors_used_by_plain_job(sc):
 
 def executions(control):
     return sum(row.executions for row in control.report().executors)
+
+
+def rows(frame):
+    """A DataFrame's rows as a multiset, with NaN equal to itself."""
+    return sorted(map(repr, frame.collect()))
+
+
+@contextmanager
+def only_verified_jobs(sc):
+    """Fail if the block runs a plain Spark job, or none at all. It then holds the stages' names."""
+    group, tracker, names = str(uuid4()), sc.statusTracker(), []
+    sc.setJobGroup(group, "")
+    try:
+        yield names
+    finally:
+        sc._jsc.clearJobGroup()
+    sc._jsc.sc().listenerBus().waitUntilEmpty()
+    jobs = map(tracker.getJobInfo, tracker.getJobIdsForGroup(group))
+    names += [tracker.getStageInfo(stage).name for job in jobs for stage in job.stageIds]
+    assert names
+    assert [name for name in names if not name.startswith("verified ")] == []
 
 
 def is_first(directory, name="first"):
@@ -70,3 +93,8 @@ def ui(sc, resource):
     url = f"http://127.0.0.1:{port}/api/v1/applications/{sc.applicationId}/{resource}"
     with build_opener(ProxyHandler({})).open(url) as response:
         return json.load(response)
+
+
+def contents(directory):
+    """Every file below a directory, with its bytes."""
+    return {path: path.read_bytes() for path in Path(directory).rglob("*") if path.is_file()}

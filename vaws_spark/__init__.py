@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from vaws_spark.api import controller, local_cluster, once, verify
+    from vaws_spark.api import controller, delta_sink, local_cluster, once, sql, verify
     from vaws_spark.audit.report import Report
     from vaws_spark.control import Controller
     from vaws_spark.errors import (
@@ -20,8 +20,10 @@ if TYPE_CHECKING:
         UnverifiableInputError,
         UnverifiedOutputError,
         VawsError,
+        WriteError,
     )
     from vaws_spark.replication.rdd import VerifiedRDD
+    from vaws_spark.queries.frame import VerifiedDataFrame
 
 __version__ = "0.1.0"
 
@@ -37,14 +39,23 @@ __all__ = [
     "UnverifiableInputError",
     "UnverifiedOutputError",
     "VawsError",
+    "VerifiedDataFrame",
     "VerifiedRDD",
+    "WriteError",
     "controller",
+    "delta_sink",
     "local_cluster",
     "once",
+    "sql",
     "verify",
 ]
 
-_HOMES = {"Controller": "control", "Report": "audit.report", "VerifiedRDD": "replication.rdd"}
+_HOMES = {
+    "Controller": "control",
+    "Report": "audit.report",
+    "VerifiedRDD": "replication.rdd",
+    "VerifiedDataFrame": "queries.frame",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -4,8 +4,9 @@ They import the driver's side when called. A user's module that imports them may
 executors, which need not have our dependencies.
 """
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, TypeVar
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from pyspark import RDD, SparkContext
 from pyspark.sql import DataFrame, SparkSession
@@ -16,31 +17,69 @@ from vaws_spark.settings import Settings
 if TYPE_CHECKING:
     from vaws_spark.control import Controller
 
-T = TypeVar("T")
+Data = TypeVar("Data", bound="RDD[Any] | DataFrame")
 
 MAX_LOCAL_EXECUTORS = 64
 
 
-def verify(rdd: RDD[T]) -> RDD[T]:
-    """Return a `VerifiedRDD`: all that is computed from it runs twice, and is compared.
+def verify(data: Data, /) -> Data:
+    """Return a `VerifiedRDD` or `VerifiedDataFrame`: all that is computed from it runs twice.
 
-    Call it on the source, before any shuffle or cache. Under `spark.vaws.mode=off` it returns
-    `rdd` itself.
+    A DataFrame can be any batch query. An RDD must be the source, before any shuffle or cache.
+    Under `spark.vaws.mode=off` this returns `data` itself.
 
         vaws.verify(sc.textFile("books/")).flatMap(str.split).countByValue()
+        vaws.verify(orders.join(customers, "customer").groupBy("country").count()).show()
     """
-    return _controller_of(rdd, "verify").verify(rdd)
+    return cast(Data, _controller_of(data, "verify").verify(data))
 
 
-def once(rdd: RDD[T]) -> RDD[T]:
+def once(data: Data, /) -> Data:
     """Run an impure step or an unverifiable input a single time, and verify all that follows.
 
-    Its output is taken on trust and sealed, and the report names it. If `rdd` is verified, all
+    Its output is taken on trust and sealed, and the report names it. If `data` is verified, all
     the steps since its last shuffle or cache run once.
 
         vaws.once(sc.parallelize(urls).map(download)).map(parse).collect()
+        vaws.once(spark.read.jdbc(url, "customers")).join(orders, "customer").count()
     """
-    return _controller_of(rdd, "once").once(rdd)
+    return cast(Data, _controller_of(data, "once").once(data))
+
+
+def sql(spark: SparkSession, text: str, args: Any = None, /, **frames: Any) -> DataFrame:
+    """Like `spark.sql`, but the statement is verified, or refused before anything runs.
+
+    A query gives a `VerifiedDataFrame`. `INSERT` and `CREATE TABLE ... AS` are verified writes.
+
+        vaws.sql(spark, "INSERT INTO totals SELECT day, sum(price) FROM sales GROUP BY day")
+    """
+    from vaws_spark.queries.statements import run
+
+    control = controller(spark)
+    args = frames.pop("args", args)
+    if control.settings.mode == "off":
+        return spark.sql(text, args, **frames)
+    return run(control.workbench, spark, text, args, frames)
+
+
+def delta_sink(
+    spark: SparkSession,
+    path: "str | os.PathLike[str]",
+    *,
+    transform: Callable[[DataFrame], DataFrame] | None = None,
+    partition_by: Sequence[str] = (),
+) -> Callable[[DataFrame, int], None]:
+    """A function for `foreachBatch` that verifies each micro-batch and appends it exactly once.
+
+    `transform` is applied to each batch, verified. Joins and aggregations belong there.
+
+        events.writeStream.foreachBatch(vaws.delta_sink(spark, "events/")).start()
+    """
+    from vaws_spark.queries.streams import DeltaSink
+
+    control = controller(spark)
+    bench = None if control.settings.mode == "off" else control.workbench
+    return DeltaSink(bench, os.fspath(path), transform, partition_by)
 
 
 def controller(spark: SparkSession | SparkContext) -> "Controller":
@@ -89,19 +128,14 @@ def local_cluster(executors: int = 3, conf: Mapping[str, Any] | None = None) -> 
     return cluster
 
 
-def _controller_of(rdd: Any, function: str) -> "Controller":
-    _refuse_connect(rdd)
-    if isinstance(rdd, DataFrame):
+def _controller_of(data: Any, function: str) -> "Controller":
+    _refuse_connect(data)
+    if not isinstance(data, (RDD, DataFrame)):
         raise UnsupportedOperationError(
-            f"vaws.{function} takes an RDD, and DataFrames cannot be verified yet. "
-            "vaws.once(df.rdd) admits the rows unverified, and verifies what follows."
+            f"vaws.{function} takes an RDD or a DataFrame, not {type(data).__name__}. Make one "
+            "with sc.parallelize, sc.textFile or spark.read."
         )
-    if not isinstance(rdd, RDD):
-        raise UnsupportedOperationError(
-            f"vaws.{function} takes an RDD, not {type(rdd).__name__}. Make one with "
-            "sc.parallelize or sc.textFile."
-        )
-    return controller(rdd.ctx)
+    return controller(data.ctx if isinstance(data, RDD) else data.sparkSession)
 
 
 def _refuse_connect(value: Any) -> None:

@@ -3,11 +3,11 @@
 import logging
 import threading
 import time
-from typing import Any, TypeVar
+from typing import Any
 
 import networkx as nx
-from pyspark import RDD, SparkContext
-from pyspark.sql import SparkSession
+from pyspark import SparkContext
+from pyspark.sql import DataFrame, SparkSession
 
 from vaws_spark.audit.report import ExecutorRow, Report
 from vaws_spark.cluster.bridge import require_running
@@ -17,8 +17,8 @@ from vaws_spark.replication.engine import Engine
 from vaws_spark.replication.plan import Plan
 from vaws_spark.replication.rdd import VerifiedRDD
 from vaws_spark.settings import Settings
-
-T = TypeVar("T")
+from vaws_spark.queries.frame import VerifiedDataFrame
+from vaws_spark.queries.jvm import Workbench
 
 logger = logging.getLogger("vaws_spark")
 
@@ -37,6 +37,7 @@ class Controller:
         self._startup_settings = Settings.parse(dict(sc.getConf().getAll()))
         self._session: Any = None
         self._engine: Engine | None = None
+        self._workbench: Workbench | None = None
 
     @classmethod
     def of(cls, sc: SparkContext) -> "Controller":
@@ -67,6 +68,13 @@ class Controller:
                 self._engine = Engine(self._sc, lambda: self.settings)
                 threading.Thread(None, _patrol, "vaws-patrol", [self._engine], daemon=True).start()
             return self._engine
+
+    @property
+    def workbench(self) -> Workbench:
+        """Internal. Made when the first DataFrame is verified."""
+        with _creation:
+            self._workbench = self._workbench or Workbench(self.engine)
+            return self._workbench
 
     @property
     def excluded(self) -> set[str]:
@@ -134,19 +142,23 @@ class Controller:
             for domain in domains:
                 engine.pardon(domain)
 
-    def verify(self, rdd: RDD[T]) -> RDD[T]:
+    def verify(self, data: Any) -> Any:
         """See `vaws.verify`."""
-        if self.settings.mode == "off" or isinstance(rdd, VerifiedRDD):
-            return rdd
-        return VerifiedRDD(Plan.of_plain(self.engine, rdd, checked=True))
+        if self.settings.mode == "off" or isinstance(data, VerifiedRDD):
+            return data
+        if isinstance(data, DataFrame):
+            return VerifiedDataFrame.of(self.workbench, data)
+        return VerifiedRDD(Plan.of_plain(self.engine, data, checked=True))
 
-    def once(self, rdd: RDD[T]) -> RDD[T]:
+    def once(self, data: Any) -> Any:
         """See `vaws.once`."""
-        if isinstance(rdd, VerifiedRDD):
-            return VerifiedRDD(rdd._plan.once(call_site()))
-        if self.settings.mode == "off":
-            return rdd
-        return VerifiedRDD(Plan.of_plain(self.engine, rdd, checked=False).once(call_site()))
+        if isinstance(data, VerifiedRDD):
+            return VerifiedRDD(data._plan.once(call_site()))
+        if self.settings.mode == "off" and not isinstance(data, VerifiedDataFrame):
+            return data
+        if isinstance(data, DataFrame):
+            return VerifiedDataFrame.once(self.workbench, data)
+        return VerifiedRDD(Plan.of_plain(self.engine, data, checked=False).once(call_site()))
 
     def _surveyed(self) -> Engine | None:
         """After the application has stopped, its last known state."""

@@ -18,7 +18,7 @@ class TooFewDomainsError(ClusterError):
 
 
 class UnverifiableInputError(VawsError):
-    """An RDD rests on something that both replicas would have to take on trust."""
+    """An RDD or a DataFrame rests on something that both replicas would have to take on trust."""
 
 
 class UnsupportedOperationError(VawsError):
@@ -31,6 +31,14 @@ class NondeterministicJobError(VawsError):
 
 class SourceChangedError(VawsError):
     """An input changed, or was lost, after results had been computed from it."""
+
+
+class SupersededError(SourceChangedError):
+    """A stage was built on an answer that has since changed. A query catches this, and replans."""
+
+
+class WriteError(VawsError):
+    """The rows or the options of a write do not fit its destination. Nothing was changed."""
 
 
 class UnverifiedOutputError(VawsError):

@@ -11,6 +11,8 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import psutil
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from helpers import COUNTS, WORDS, count_words, eventually, executors_used_by_plain_job, ui
 from pyspark.sql import SparkSession
@@ -216,3 +218,23 @@ def test_the_word_count_job_runs_under_spark_submit(standalone, tmp_path):
     )
     assert bare.returncode != 0
     assert env["PYSPARK_DRIVER_PYTHON"] == sys.executable
+
+
+def test_the_sql_job_runs_under_spark_submit(standalone, tmp_path):
+    url, env = standalone
+    pq.write_table(pa.table({"word": WORDS}), tmp_path / "words.parquet")
+    (tmp_path / "query.sql").write_text(
+        "-- it's a script; with two queries\n"
+        "CREATE TEMPORARY VIEW counts AS SELECT word, count(*) n FROM words GROUP BY word;\n"
+        "SELECT concat(sum(n), ';') total FROM counts;\nFROM counts; /* the end; */"
+    )
+    submit = [Path(env["SPARK_HOME"], "bin/spark-submit"), "--master", url]
+    options = ["--properties-file", ROOT / "conf/vaws.properties", "--total-executor-cores", "2"]
+    job = [ROOT / "jobs/sql.py", tmp_path / "query.sql", f"words={tmp_path}/words.parquet"]
+    command = [*submit, *options, *job, "--output", tmp_path / "counts"]
+    done = subprocess.run(command, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-3000:]
+    assert f"|{len(WORDS)};|" in done.stdout
+    assert (
+        dict(zip(*pq.read_table(tmp_path / "counts").to_pydict().values(), strict=True)) == COUNTS
+    )

@@ -1,5 +1,7 @@
 """Argument parsing. Each command imports what it needs, so that `--help` is quick."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -27,8 +29,32 @@ def demo(
     """Count words on five executors, one of which silently drops some."""
     from vaws_spark.cli.demo import run
 
-    try:
+    with _errors_as_messages():
         run(files or [])
+
+
+@app.command()
+def check(
+    path: Annotated[Path, typer.Argument(help="A Parquet or Delta table that vaws wrote.")],
+) -> None:
+    """Say which of a table's files differ from what its verified writes recorded."""
+    from vaws_spark.storage import manifest
+
+    with _errors_as_messages():
+        findings = vars(manifest.check(path))
+    intact = findings.pop("intact")
+    for state, names in findings.items():
+        for name in names:
+            typer.echo(f"{state + ':':<12}{name}")
+    counts = [f"{len(names):,} {state}" for state, names in findings.items() if names]
+    typer.echo(f"Files: {', '.join([f'{len(intact):,} intact', *counts])}.")
+    raise typer.Exit(1 if counts else 0)
+
+
+@contextmanager
+def _errors_as_messages() -> Iterator[None]:
+    try:
+        yield
     except VawsError as error:
         typer.echo(f"Error: {error}", err=True)
         raise typer.Exit(1) from error

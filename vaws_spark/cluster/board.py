@@ -6,10 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
-from pyspark.java_gateway import local_connect_and_auth
-from pyspark.serializers import NoOpSerializer
-
-from vaws_spark.cluster.bridge import Bridge
+from vaws_spark.cluster.bridge import Bridge, read_served
 from vaws_spark.errors import ClusterError
 from vaws_spark.worker.orders import Flags, StageContext
 
@@ -72,7 +69,7 @@ class Board:
             if kind == "frame":
                 ending.frames.append(body)
             elif kind == "bulk":
-                ending.frames = self._fetch_bulk(ticket)
+                ending.frames = read_served(self._java.serveBulk(str(ticket)))
             elif kind == "update":
                 ending.updates.append(body)
             else:
@@ -102,13 +99,6 @@ class Board:
 
     def close(self) -> None:
         self._java.close()
-
-    def _fetch_bulk(self, ticket: int) -> list[bytes]:
-        served = self._java.serveBulk(str(ticket))
-        stream, connection = local_connect_and_auth(served[0], served[1])
-        with connection, stream:
-            connection.settimeout(None)
-            return list(NoOpSerializer().load_stream(stream))
 
     def _raise_what_ended_it(self) -> NoReturn:
         getattr(self._java, "await")()

@@ -6,12 +6,14 @@ from pathlib import Path
 from typing import Any, cast
 
 from pyspark import RDD, SparkContext
+from pyspark.java_gateway import local_connect_and_auth
 from pyspark.serializers import NoOpSerializer, Serializer
 
 from vaws_spark.errors import ClusterError
 from vaws_spark.worker.task import Compute
 
 _PACKAGE = Path(__file__).parents[1]
+_JAVA = Path(__file__).with_name("java")
 
 
 class Bridge:
@@ -20,11 +22,10 @@ class Bridge:
     def __init__(self, sc: SparkContext) -> None:
         self.sc: Any = sc
         self._jvm: Any = cast(Any, sc._jvm)
-        workshop = Path(self.sc._temp_dir)
-        jar = self._compile(workshop)
-        self.sc._jsc.addJar(jar.as_uri())
-        self.scheduler = self._instantiate(jar)
-        self._ship_package(workshop)
+        self._loader = self.sc._jsc.getClass().getClassLoader()
+        self._workshop = Path(self.sc._temp_dir)
+        self.scheduler = self.install(_JAVA, "vaws.Scheduler")
+        self._ship_package()
         self._python_rdd = self._jvm.PythonRDD
         self._python_function = self._jvm.SimplePythonFunction
 
@@ -69,33 +70,49 @@ class Bridge:
             tracker.unregisterAllMapAndMergeOutput(shuffle_id)
         return exists
 
-    def _compile(self, workshop: Path) -> Path:
-        """Compile with Spark's own Janino, against the very Spark and Scala that are running."""
-        jvm, classes = self._jvm, workshop / "vaws-classes"
-        janino = jvm.org.codehaus.janino
-        compiler = janino.Compiler()
-        compiler.setIClassLoader(janino.ClassLoaderIClassLoader(self._spark_class_loader()))
-        compiler.setDestinationDirectory(jvm.java.io.File(str(classes)), True)
-        sources = sorted(Path(__file__).with_name("java").glob("*.java"))
-        compiler.compile(self._array(jvm.java.io.File, [jvm.java.io.File(str(s)) for s in sources]))
-        return _archive(workshop / "vaws-spark.jar", classes, list(classes.rglob("*.class")))
-
-    def _instantiate(self, jar: Path) -> Any:
-        jvm = self._jvm
+    def install(self, sources: Path, main: str) -> Any:
+        """Compile a directory of Java, ship it, and return an instance of its main class."""
+        jvm, jar = self._jvm, self._compile(sources)
+        self.sc._jsc.addJar(jar.as_uri())
         urls = self._array(jvm.java.net.URL, [jvm.java.net.URL(jar.as_uri())])
-        loader = jvm.java.net.URLClassLoader(urls, self._spark_class_loader())
-        (constructor,) = loader.loadClass("vaws.Scheduler").getConstructors()
+        self._loader = jvm.java.net.URLClassLoader(urls, self._loader)
+        (constructor,) = self._loader.loadClass(main).getConstructors()
         return constructor.newInstance(self._array(jvm.java.lang.Object, [self.sc._jsc.sc()]))
 
-    def _ship_package(self, workshop: Path) -> None:
+    def install_sql(self) -> Any:
+        """The instance of `java/sql/Sql.java`."""
+        return self.install(_JAVA / "sql", "vaws.sql.Sql")
+
+    def _compile(self, sources: Path) -> Path:
+        """Compile with Spark's own Janino, against the very Spark and Scala that are running."""
+        jvm, build = self._jvm, self._workshop / f"vaws-{sources.name}"
+        build.mkdir(exist_ok=True)
+        files = []
+        for source in sorted(sources.glob("*.java")):
+            (build / source.name).write_text(self._for_this_spark(source.read_text()))
+            files.append(jvm.java.io.File(str(build / source.name)))
+        janino = jvm.org.codehaus.janino
+        compiler = janino.Compiler()
+        compiler.setIClassLoader(janino.ClassLoaderIClassLoader(self._loader))
+        compiler.setDestinationDirectory(jvm.java.io.File(str(build)), True)
+        compiler.compile(self._array(jvm.java.io.File, files))
+        return _archive(build.with_suffix(".jar"), build, list(build.rglob("*.class")))
+
+    def _for_this_spark(self, java: str) -> str:
+        """Spark 3.5 has these classes in other packages."""
+        if self.sc.version.startswith("3."):
+            java = java.replace("spark.sql.classic.", "spark.sql.")
+            if self._jvm.scala.util.Properties.versionNumberString().startswith("2.12"):
+                java = java.replace("scala.collection.immutable.Seq", "scala.collection.Seq")
+        return java
+
+    def _ship_package(self) -> None:
         """Executors run only `worker/`, but a user's module may import the rest when it loads."""
         modules = list(_PACKAGE.rglob("*.py"))
         search_path = sys.path.copy()
-        self.sc.addPyFile(str(_archive(workshop / "vaws-spark.zip", _PACKAGE.parent, modules)))
+        archive = _archive(self._workshop / "vaws-spark.zip", _PACKAGE.parent, modules)
+        self.sc.addPyFile(str(archive))
         sys.path[:] = search_path  # the driver keeps to its installed copy
-
-    def _spark_class_loader(self) -> Any:
-        return self.sc._jsc.getClass().getClassLoader()
 
     def _array(self, element: Any, items: list[Any]) -> Any:
         array = self.sc._gateway.new_array(element, len(items))
@@ -107,6 +124,14 @@ class Bridge:
 def require_running(sc: SparkContext) -> None:
     if sc._jsc is None:
         raise ClusterError("This SparkContext has been stopped. Start a new session.")
+
+
+def read_served(served: Any) -> list[bytes]:
+    """What the JVM serves on a local socket, given its address and secret."""
+    stream, connection = local_connect_and_auth(served[0], served[1])
+    with connection, stream:
+        connection.settimeout(None)
+        return list(NoOpSerializer().load_stream(stream))
 
 
 def _archive(path: Path, root: Path, files: list[Path]) -> Path:

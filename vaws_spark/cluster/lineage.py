@@ -5,9 +5,11 @@ from typing import Any
 from vaws_spark.cluster.bridge import Bridge
 
 _RDD = "org.apache.spark.rdd."
+_SQL = "org.apache.spark.sql.execution."
 _FILE_READERS = {
     _RDD + name for name in ("HadoopRDD", "NewHadoopRDD", "WholeTextFileRDD", "BinaryFileRDD")
 }
+_FILE_READERS.add(_SQL + "datasources.FileScanRDD")
 _PYTHON = "org.apache.spark.api.python.PythonRDD"
 _REPEATABLE = {_PYTHON, *_FILE_READERS} | {
     _RDD + name
@@ -16,9 +18,21 @@ _REPEATABLE = {_PYTHON, *_FILE_READERS} | {
         "CoalescedRDD",
         "EmptyRDD",
         "MapPartitionsRDD",
+        "MapPartitionsWithEvaluatorRDD",
         "ParallelCollectionRDD",
+        "PartitionwiseSampledRDD",
         "UnionRDD",
         "ZippedPartitionsRDD2",
+        "ZippedPartitionsWithEvaluatorRDD",
+    )
+}
+# A plain DataFrame's `rdd` is not repeatable for all that, since it has a SQLExecutionRDD on top.
+_REPEATABLE |= {
+    _SQL + name
+    for name in (
+        "CoalesceExec$EmptyRDDWithPartitions",
+        "datasources.v2.DataSourceRDD",
+        "joins.UnsafeCartesianRDD",
     )
 }
 
@@ -32,7 +46,8 @@ class Lineage:
 
     def obstacle(self) -> tuple[str, str] | None:
         """The kind of step that two replicas could not each take for themselves, and its name."""
-        strange = [step for step in self._java.steps().split() if step not in _REPEATABLE]
+        steps = self._java.steps().split()
+        strange = [s for s in steps if s not in _REPEATABLE and not s.startswith("vaws.sql.")]
         if any(".sql." in step for step in strange):
             return "sql", ""
         if _RDD + "ShuffledRDD" in strange:

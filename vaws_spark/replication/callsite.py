@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 from types import FrameType
 
-_LIBRARIES = ("vaws_spark.", "pyspark.")
+_LIBRARIES = ("vaws_spark.", "pyspark.", "functools", "contextlib")
 
 
 def call_site() -> str:

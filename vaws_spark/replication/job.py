@@ -1,8 +1,11 @@
 """One action: settling a stage and all that it rests on, then releasing the result."""
 
-from collections.abc import Iterator
+import copy
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 from vaws_spark.audit.events import RanOnce, Released
 from vaws_spark.cluster.bridge import require_running
@@ -13,7 +16,11 @@ from vaws_spark.replication.trial import Trial
 from vaws_spark.trust.ballot import Ballot, Rules
 from vaws_spark.worker.codec import decode
 
+T = TypeVar("T")
+R = TypeVar("R")
+
 _CANCELLATION_CHECK_SECONDS = 0.2
+_THREADS = 8
 
 
 class Job:
@@ -29,6 +36,34 @@ class Job:
             if release:
                 self.release(stage, partitions)
         return [record for block in blocks for record in decode(block)]
+
+    def in_parallel(self, work: Callable[["Job", T], R], items: Sequence[T]) -> list[R]:
+        """Do independent parts of this job at once. The first to fail stops the others."""
+        if len(items) < 2:
+            return [work(self, item) for item in items]
+        context = self._engine.bridge.sc._jsc.sc()
+        properties, halt = context.getLocalProperties(), threading.Event()
+
+        def run(item: T) -> R:
+            fork = copy.copy(self)
+            fork._trial = self._trial.fork(halt)
+            try:
+                fork._trial.raise_if_abandoned()
+                context.setLocalProperties(properties.clone())  # the job group, tags and pool
+                return work(fork, item)
+            except BaseException:
+                halt.set()
+                raise
+
+        with ThreadPoolExecutor(_THREADS, "vaws-stage") as threads:
+            try:
+                futures = [threads.submit(run, item) for item in items]
+                # A cause goes before the cancellations that it led to.
+                for future in sorted(futures, key=lambda f: type(f.exception()) is CancelledError):
+                    future.result()
+            finally:
+                halt.set()
+        return [future.result() for future in futures]
 
     @contextmanager
     def settled(self, last: Stage, partitions: Partitions) -> Iterator[None]:

@@ -26,6 +26,8 @@ class Outcome:
     own_updates: tuple[bytes, ...]
     feeder_updates: tuple[bytes, ...]
     sketch: evidence.Table | None
+    sizes: bytes  # of a SQL stage's buckets: see `queries.sizing.bucket_bytes`
+    page: int  # the size of a SQL task's memory pages, or 0 if it spilled
 
     @classmethod
     def read(cls, executor: str, ending: Ending, *, canonical: bool) -> "Outcome | None":
@@ -37,6 +39,7 @@ class Outcome:
             root, records = bytes.fromhex(report["root"]), int(report["records"])
             classes = tuple(map(str, report["classes"]))
             exact = canonical and report["exact"] is True and not fed
+            sizes, page = bytes.fromhex(report.get("sizes", "")), int(report.get("page", 0))
             sketch = report["sketch"]
             if sketch is not None:
                 sketch = {cell: (int(a), int(b), int(c)) for cell, (a, b, c) in sketch.items()}
@@ -52,9 +55,13 @@ class Outcome:
         if len(root) != DIGEST_BYTES:
             return None
         updates = [[sha256(update).hexdigest() for update in group] for group in (own, fed)]
-        digest = sha256(json.dumps([root.hex(), records, classes, updates]).encode()).digest()
-        answer = Answer(digest, canonical, exact)
-        return cls(executor, answer, root, records, classes, own, fed, sketch)
+        compared = json.dumps([root.hex(), records, classes, updates, sizes.hex()])
+        answer = Answer(sha256(compared.encode()).digest(), canonical, exact)
+        return cls(executor, answer, root, records, classes, own, fed, sketch, sizes, page)
+
+    def is_like(self, other: "Outcome") -> bool:
+        """Whether both ran wholly in memory, in pages of one size."""
+        return self.page == other.page != 0
 
     def accumulator_updates(self) -> Iterator[tuple[int, Any]]:
         """This unpickles, so it is only for a sealed answer."""

@@ -52,6 +52,7 @@ class StageRunner:
         try:
             while self._step(endings):
                 endings = self._board.exchange(_TICK_SECONDS)
+                self._trial.raise_if_abandoned()
             for execution in list(self._dispatcher.executions.values()):
                 self._dispatcher.stop(execution)
         finally:
@@ -89,6 +90,10 @@ class StageRunner:
             return
         if outcome:
             self._watchdog.note_answer(execution)
+            self._stage.note_spills(work.partition, outcome)
+            if self._stage.superseded:
+                self._inputs_need_attention = True
+                return
             handle = (
                 self._stage.sink.receive(work.partition, outcome, ending) if work.keep else None
             )

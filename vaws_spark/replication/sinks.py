@@ -48,6 +48,14 @@ class ToDriver(Sink):
         return None if missing else blocks
 
 
+class ToInbox(Sink):
+    """Rows, which stay in the driver's JVM. The destination is a `java/sql/Inbox.java`."""
+
+    def receive(self, partition: int, outcome: Outcome, ending: Ending) -> Any:
+        task = int(ending.text)
+        return task if self.destination.check(task, partition, outcome.root) else None
+
+
 class ToShuffle(Sink):
     """Spark's shuffle files, which are deleted once nothing refers to the stage."""
 
@@ -58,8 +66,8 @@ class ToShuffle(Sink):
         self._lock = engine.lock
         self.narrow = buckets is None
         self.classes: Mapping[str, type] = {}  # those that blocks may name
-        self._blocks = self.destination.reader(self.narrow, layout)
-        self.reader = engine.bridge.bytes_rdd(self._blocks)
+        self.blocks = self.destination.reader(self.narrow, layout)
+        self.reader = engine.bridge.bytes_rdd(self.blocks)
         self._memory = engine.memory // 8
         self._roots = bytearray(mappers * DIGEST_BYTES)
         self._classes_used: set[str] = set()
@@ -99,4 +107,4 @@ class ToShuffle(Sink):
     def _expect(self) -> None:
         classes = [self.classes[name] for name in self._classes_used & self.classes.keys()]
         seal = Seal(self.shuffle_id, self.narrow, self._memory, classes)
-        self._blocks.expect(cloudpickle.dumps(seal), self._roots)
+        self.blocks.expect(cloudpickle.dumps(seal), self._roots)

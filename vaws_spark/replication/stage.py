@@ -8,7 +8,7 @@ from typing import Any
 
 from pyspark import accumulators
 
-from vaws_spark.errors import SourceChangedError
+from vaws_spark.errors import SourceChangedError, SupersededError
 from vaws_spark.replication.outcome import Outcome
 from vaws_spark.replication.sinks import Sink, ToShuffle
 from vaws_spark.storage.source import Source
@@ -33,7 +33,7 @@ class Stage:
         sources: Iterable[Source],
         once: bool = False,
     ) -> None:
-        """`tasks` is a plain RDD whose function is a `worker.task.Task`."""
+        """`tasks` is a plain RDD of frames: a `worker.task.Task`, or `java/sql/Rows.java`."""
         self.name, self.tasks, self.sink = name, tasks, sink
         self.inputs, self.sources, self.once = inputs, tuple(sources), once
         self.all = range(tasks.getNumPartitions())
@@ -46,7 +46,11 @@ class Stage:
         self.slowest: float | None = None  # seconds
         self.counts_accumulators = True
         self.irreplaceable = once  # whether its answers must stand once something rests on them
+        self.baked_in = False  # whether the driver has put its answers into later stages' plans
+        self.depends_on_memory = False  # whether honest answers can differ where spills do
+        self.superseded = False  # whether a new stage has to take its place
         self.released: set[int] = set()
+        self.sizes: dict[int, bytes] = {}  # as each partition's sealed outcome gives them
         self._digests: dict[int, bytes] = {}
         self._vouched: set[int] = set()
         self._stored: set[int] = set()
@@ -74,11 +78,16 @@ class Stage:
 
     def pending(self, partitions: Partitions, standard: Standard, *, store: bool) -> list[int]:
         """The partitions not known to have enough backers or, if `store`, to have their blocks."""
+        if self.superseded:
+            raise SupersededError(
+                f"{self.name} has to be planned again, after a conviction or a spill, but its "
+                "rows are already being read. Run the query again."
+            )
         if self._replaced is not None:
             raise SourceChangedError(
                 f"Partition {self._replaced} of {self.name} had to be computed again, after a loss "
                 "or a conviction, and came out different from what has already been used. "
-                "Create the RDD again."
+                "Create the RDD or DataFrame again."
             )
         if self.is_stale or self._standard != standard:
             return list(partitions)
@@ -117,8 +126,11 @@ class Stage:
                 self._digests[case.partition] = digest
                 self.changes.append(case.partition)
                 self.moves += 1
+                self.superseded |= self.baked_in
                 if self.irreplaceable and case.partition in self.released:
                     self._replaced = case.partition
+            if sizes := case.votes[0].detail.sizes:
+                self.sizes[case.partition] = sizes
             self._vouched.add(case.partition)
             if case.copies:
                 self._stored.add(case.partition)
@@ -149,6 +161,15 @@ class Stage:
         self.bad_holders.update(holders)
         self.drop_blocks(partition for partition, domain in held.items() if domain in holders)
 
+    def note_spills(self, partition: int, outcome: Outcome) -> None:
+        """Give the stage up if memory could explain why this answer differs from an earlier one."""
+        if self.depends_on_memory:
+            earlier: list[Outcome] = [vote.detail for vote in self.cases[partition].votes]
+            self.superseded |= any(
+                other.answer.digest != outcome.answer.digest and not outcome.is_like(other)
+                for other in earlier
+            )
+
     def outcome(self, partition: int) -> Outcome:
         outcome: Outcome = self.cases[partition].votes[0].detail
         return outcome
@@ -156,6 +177,10 @@ class Stage:
     def handle(self, partition: int) -> Any:
         (copy,) = self.cases[partition].copies.values()
         return copy.handle
+
+    def tasks_of(self, partitions: Partitions) -> str:
+        """The ids of the tasks whose blocks are kept, as our Java takes them."""
+        return " ".join(str(self.handle(partition)) for partition in partitions)
 
     def backing(self, partitions: Partitions) -> Counter[frozenset[str]]:
         """How many of these partitions each set of domains vouched for."""

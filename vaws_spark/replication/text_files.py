@@ -2,14 +2,14 @@
 
 import os
 
-from vaws_spark.errors import UnverifiedOutputError
+from vaws_spark.replication.engine import Engine
 from vaws_spark.replication.job import Job
 from vaws_spark.replication.plan import Plan
+from vaws_spark.replication.read_back import publish_when_matched
 from vaws_spark.replication.sinks import Sink
+from vaws_spark.replication.stage import Stage
 from vaws_spark.worker.codec import decode
 from vaws_spark.worker.outputs import TextLines, digest_file
-
-_WRITES_PER_DOMAIN = 2
 
 
 def save_text(plan: Plan, name: str, path: "str | os.PathLike[str]", codec: str | None) -> None:
@@ -18,24 +18,24 @@ def save_text(plan: Plan, name: str, path: "str | os.PathLike[str]", codec: str 
     folder = engine.bridge.scheduler.folder(os.fspath(path), codec or None)
     try:
         write = plan.stage(name, TextLines(), Sink(folder))
-        while write.bad_holders.total() <= _WRITES_PER_DOMAIN * len(engine.fleet.known):
-            with job.settled(write, write.all):
-                tasks = " ".join(str(write.handle(partition)) for partition in write.all)
-            contents = engine.bridge.bytes_rdd(folder.readBack(tasks))
-            reading = Plan(engine, contents, (digest_file,), {write: True})
-            read = reading.to_driver(f"read-back of {name}")
-            with job.settled(read, read.all):
-                # A conviction in the meantime may have changed what a file should hold.
-                expected = [[write.outcome(partition).root] for partition in write.all]
-                if bad := [p for p in write.all if decode(*read.handle(p)) != expected[p]]:
-                    write.distrust_holders(bad)
-                    continue
-                folder.publish(tasks)
-                job.release(read, read.all)
-                return
-        raise UnverifiedOutputError(
-            f"The files for {path} did not read back as written, whichever executor wrote them, so "
-            "nothing was published. Check that all executors and the driver share that storage."
-        )
+        publish_when_matched(engine, job, write, lambda: _TextCheck(engine, write, name), path)
     finally:
         folder.discard()
+
+
+class _TextCheck:
+    def __init__(self, engine: Engine, write: Stage, name: str) -> None:
+        self._write, self._tasks = write, write.tasks_of(write.all)
+        contents = engine.bridge.bytes_rdd(write.sink.destination.readBack(self._tasks))
+        reading = Plan(engine, contents, (digest_file,), {write: True})
+        self.stage = reading.to_driver(f"read-back of {name}")
+
+    def mismatches(self) -> dict[int, str]:
+        return {
+            partition: "other text"
+            for partition in self._write.all
+            if decode(*self.stage.handle(partition)) != [self._write.outcome(partition).root]
+        }
+
+    def publish(self) -> None:
+        self._write.sink.destination.publish(self._tasks)

@@ -1,6 +1,9 @@
 """What the runs of one job's stages have in common."""
 
+import copy
+import threading
 from collections import Counter, defaultdict
+from concurrent.futures import CancelledError
 
 from vaws_spark.audit.events import Conviction, Difference, Disputed
 from vaws_spark.audit.report import printable
@@ -21,9 +24,20 @@ class Trial:
         self.complaints: Counter[tuple[str, str]] = Counter()  # of bad input, by stage and domain
         self._convicted: dict[str, set[str]] = defaultdict(set)  # by stage
         self._board: Board | None = None
+        self._halts: tuple[threading.Event, ...] = ()
         with engine.lock:
             engine.survey()
             self.jury = Jury(engine.roster, self.settings.max_faulty)
+
+    def fork(self, halt: threading.Event) -> "Trial":
+        """The same trial, for another thread, which gives up once `halt` is set."""
+        fork = copy.copy(self)
+        fork._board, fork._halts = None, (*self._halts, halt)
+        return fork
+
+    def raise_if_abandoned(self) -> None:
+        if any(halt.is_set() for halt in self._halts):
+            raise CancelledError
 
     def replace_board(self, board: Board | None) -> None:
         """A board stays open until the next one is, so that a cancellation always finds a job."""
@@ -36,6 +50,7 @@ class Trial:
                 previous.close()
 
     def raise_if_cancelled(self) -> None:
+        self.raise_if_abandoned()
         if self._board:
             self._board.raise_if_cancelled()
 

@@ -3,11 +3,12 @@
 Each execution adds the text of every record into a small table of sums. In the difference of two
 tables the common records cancel, and a cell left with a single record spells it out. Records go
 to level k with probability 2^-(k+1), so some level has lone records however many differ.
+For rows, `cluster/java/sql/Sketch.java` fills the table.
 """
 
 import re
 from collections.abc import Iterable
-from hashlib import blake2b
+from hashlib import sha256
 from typing import Any
 
 from pyspark.resultiterable import ResultIterable
@@ -58,4 +59,4 @@ def _describe(record: Any) -> str:
 
 
 def _hash(text: bytes) -> int:
-    return int.from_bytes(blake2b(text, digest_size=8).digest(), "big")
+    return int.from_bytes(sha256(text).digest()[:8], "big")

@@ -2,6 +2,7 @@
 
 import base64
 import pickle
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +20,10 @@ class StageContext:
     reads_shuffle: bool
     driver_classes: frozenset[str]
     faults: tuple[Fault, ...]
+
+    @property
+    def own_faults(self) -> list[Fault]:
+        return [fault for fault in self.faults if fault.targets(reads_shuffle=self.reads_shuffle)]
 
     def to_property(self) -> str:
         return base64.b64encode(pickle.dumps(self)).decode()
@@ -40,6 +45,14 @@ def current() -> tuple[StageContext, Flags]:
     flags = task.getLocalProperty("vaws.flags")
     stage = pickle.loads(base64.b64decode(task.getLocalProperty("vaws.context")))
     return stage, Flags(keep="k" in flags, canonical="c" in flags, evidence="e" in flags)
+
+
+def decide_faults(_: int, __: Any) -> Iterator[bytes]:
+    """What a SQL task runs first, while faults are injected."""
+    task: Any = TaskContext.get()
+    stage = current()[0]
+    for fault in stage.own_faults:
+        yield from fault.on_rows(stage.name, task.partitionId())
 
 
 def encoder(*, canonical: bool) -> Encoder:

@@ -46,10 +46,7 @@ class Fault:
     def on_records(self, stage: str, partition: int, records: Iterable[Any]) -> Iterable[Any]:
         if self.kind.endswith("_block") or not (dice := self._strikes(stage, partition)):
             return records
-        if self.kind == "crash":
-            os._exit(1)
-        while self.kind == "hang":
-            time.sleep(1)
+        self._break_down()
         records = list(records)
         count = -(-len(records) // _RECORDS_PER_LIE)
         for victim in sorted(dice.sample(range(len(records)), count), reverse=True):
@@ -70,6 +67,18 @@ class Fault:
                     yield from (frame, frame)
                 break
         yield from frames
+
+    def on_rows(self, stage: str, partition: int) -> Iterator[bytes]:
+        """Rows stay in the JVM, so this tells `cluster/java/sql/Saboteur.java` what to do."""
+        if dice := self._strikes(stage, partition):
+            self._break_down()
+            yield f"{self.kind} {dice.getrandbits(30)}".encode()
+
+    def _break_down(self) -> None:
+        if self.kind == "crash":
+            os._exit(1)
+        while self.kind == "hang":
+            time.sleep(1)
 
     def _strikes(self, stage: str, partition: int) -> random.Random | None:
         """The dice to misbehave with, which accomplices share, or None to behave."""

@@ -35,7 +35,7 @@ class Task:
     def __call__(self, partition: int, inputs: Iterable[Any]) -> Iterator[bytes]:
         stage, flags = orders.current()
         encoder = orders.encoder(canonical=flags.canonical)
-        faults = [f for f in stage.faults if f.targets(reads_shuffle=stage.reads_shuffle)]
+        faults = stage.own_faults
         summary = Summary(sketch={} if flags.evidence else None)
         with _rare_garbage_collection():
             records = _run(self.steps, partition, inputs)

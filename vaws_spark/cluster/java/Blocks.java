@@ -39,7 +39,7 @@ public class Blocks extends RDD {
 
   public Partition[] getPartitions() { return numbered(size); }
 
-  static Partition[] numbered(int size) {
+  public static Partition[] numbered(int size) {
     Partition[] partitions = new Partition[size];
     for (int i = 0; i < size; i++) partitions[i] = new ShuffledRDDPartition(i);
     return partitions;
@@ -48,21 +48,32 @@ public class Blocks extends RDD {
   public scala.collection.Iterator compute(Partition partition, TaskContext context) {
     int i = partition.index();
     int bucket = narrow ? 0 : i;
-    Frames frames = new Frames();
-    frames.shuffleId = handle.shuffleId();
+    Frames frames = (Frames) fetch(i, bucket, bucket + 1, context);
     frames.head.add(seal);
-    frames.head.add(
-        narrow ? Arrays.copyOfRange(digests, i * DIGEST_BYTES, (i + 1) * DIGEST_BYTES) : digests);
-    frames.fetched = SparkEnv.get().shuffleManager().getReader(
-        handle, narrow ? i : 0, narrow ? i + 1 : Integer.MAX_VALUE, bucket, bucket + 1,
-        context, context.taskMetrics().createTempShuffleReadMetrics()).read();
+    frames.head.add(roots(i));
     return JavaConverters.asScalaIterator(frames);
   }
 
-  /** In the words of BadBlocks in worker/blocks.py. The mapper is negative if it is not known. */
-  static String complaint(int shuffleId, int mapper) {
-    String mappers = mapper < 0 ? "" : String.valueOf(mapper);
-    return "bad blocks in shuffle " + shuffleId + " from mappers [" + mappers + "]";
+  /** The roots of the mappers that partition i reads. */
+  public byte[] roots(int i) {
+    return narrow ? Arrays.copyOfRange(digests, i * DIGEST_BYTES, (i + 1) * DIGEST_BYTES) : digests;
+  }
+
+  /** The unchecked frames of these buckets, from the mappers that partition i reads. */
+  public Iterator fetch(int i, int firstBucket, int endBucket, TaskContext context) {
+    Frames frames = new Frames();
+    frames.shuffleId = handle.shuffleId();
+    frames.fetched = SparkEnv.get().shuffleManager().getReader(
+        handle, narrow ? i : 0, narrow ? i + 1 : Integer.MAX_VALUE, firstBucket, endBucket,
+        context, context.taskMetrics().createTempShuffleReadMetrics()).read();
+    return frames;
+  }
+
+  public String complaint(Collection mappers) { return complaint(handle.shuffleId(), mappers); }
+
+  /** In the words of BadBlocks in worker/blocks.py. There are no mappers if it is not known which. */
+  static String complaint(int shuffleId, Collection mappers) {
+    return "bad blocks in shuffle " + shuffleId + " from mappers " + mappers;
   }
 
   static class Frames implements Iterator {
@@ -74,8 +85,8 @@ public class Blocks extends RDD {
       try {
         return !head.isEmpty() || fetched.hasNext();
       } catch (Exception e) {
-        // A damaged file fails here, before Python can check it.
-        throw new IllegalStateException(complaint(shuffleId, -1), e);
+        // A damaged file fails here, before it can be checked.
+        throw new IllegalStateException(complaint(shuffleId, new ArrayList()), e);
       }
     }
 

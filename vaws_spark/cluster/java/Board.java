@@ -3,6 +3,7 @@ package vaws;
 import java.nio.charset.StandardCharsets;
 import java.util.*;
 import java.util.concurrent.*;
+import java.util.function.BiConsumer;
 import org.apache.spark.*;
 import org.apache.spark.api.python.PythonRDD;
 import org.apache.spark.api.python.PythonUtils;
@@ -47,6 +48,7 @@ public class Board extends scala.runtime.AbstractFunction2 {
     }
     // A copy carries the caller's job group, tags and pool, and leaves the original untouched.
     Properties properties = (Properties) scheduler.sc.getLocalProperties().clone();
+    if (rdd instanceof Equipped) properties.putAll(((Equipped) rdd).localProperties());
     properties.setProperty(Scheduler.BOARD_KEY, key);
     properties.setProperty("vaws.context", context);
     scheduler.boards.put(key, this);
@@ -67,7 +69,11 @@ public class Board extends scala.runtime.AbstractFunction2 {
     emit(ticket, kind, body.getBytes(StandardCharsets.UTF_8));
   }
 
-  void emitFrames(String ticket, byte[][] frames) {
+  void emitFrames(String ticket, long task, byte[][] frames) {
+    if (destination instanceof BiConsumer) {  // it takes the blocks, and Python the report
+      ((BiConsumer) destination).accept(Long.valueOf(task), frames);
+      frames = (byte[][]) Arrays.copyOfRange(frames, Math.max(0, frames.length - 1), frames.length);
+    }
     long bytes = 0;
     for (byte[] frame : frames) bytes += frame.length;
     if (bytes <= INLINE_BYTES) {

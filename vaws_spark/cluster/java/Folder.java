@@ -2,7 +2,6 @@ package vaws;
 
 import java.io.*;
 import java.util.*;
-import org.apache.hadoop.fs.FileSystem;
 import org.apache.hadoop.fs.Path;
 import org.apache.hadoop.io.compress.CompressionCodec;
 import org.apache.hadoop.mapred.FileAlreadyExistsException;
@@ -10,30 +9,23 @@ import org.apache.hadoop.util.ReflectionUtils;
 import org.apache.spark.*;
 import org.apache.spark.api.python.PythonUtils;
 import org.apache.spark.rdd.*;
-import org.apache.spark.util.SerializableConfiguration;
 import org.apache.spark.util.Utils;
 import scala.collection.JavaConverters;
 
-/** An output directory. Tasks write beside it, one file each, and the driver publishes some. */
-public class Folder implements Serializable {
+/** A new directory of text files, each of which one task writes. */
+public class Folder extends Staging {
   static final long serialVersionUID = 1;
 
   final transient SparkContext sc;
-  final SerializableConfiguration conf;
-  final String target, staging, codecName;
+  final String codecName;
 
   Folder(SparkContext sc, String path, String codecName) throws IOException {
+    super(sc.hadoopConfiguration(), path);
     this.sc = sc;
-    this.conf = new SerializableConfiguration(sc.hadoopConfiguration());
     this.codecName = codecName;
-    Path qualified = new Path(path).getFileSystem(conf.value()).makeQualified(new Path(path));
-    target = qualified.toString();
-    staging = new Path(qualified.getParent(), "_vaws-" + UUID.randomUUID()).toString();
     requireAbsent();
     codec();  // an unknown codec should fail before any work is done
   }
-
-  FileSystem files() throws IOException { return new Path(target).getFileSystem(conf.value()); }
 
   CompressionCodec codec() {
     if (codecName == null) return null;
@@ -54,7 +46,7 @@ public class Folder implements Serializable {
     return codecName == null ? file : codec().createOutputStream(file);
   }
 
-  static long[] numbers(String text) {
+  public static long[] numbers(String text) {
     StringTokenizer words = new StringTokenizer(text);
     long[] numbers = new long[words.countTokens()];
     for (int i = 0; i < numbers.length; i++) numbers[i] = Long.parseLong(words.nextToken());
@@ -77,12 +69,6 @@ public class Folder implements Serializable {
     requireAbsent();
     rename(ready, new Path(target));
   }
-
-  void rename(Path from, Path to) throws IOException {
-    if (!files().rename(from, to)) throw new IOException("Could not rename " + from + " to " + to);
-  }
-
-  public void discard() throws IOException { files().delete(new Path(staging), true); }
 
   static class Contents extends RDD {
     static final long serialVersionUID = 1;

@@ -1,5 +1,6 @@
 package vaws;
 
+import java.util.*;
 import org.apache.spark.*;
 import org.apache.spark.api.python.PythonFunction;
 import org.apache.spark.api.python.PythonRDD;
@@ -22,10 +23,13 @@ class Fresh extends RDD {
     char process = context.getLocalProperty("vaws.flags").charAt(0);
     if (process != '0') {
       // Spark starts one Python daemon for each environment. This task has its own copy of the RDDs.
+      List functions = new ArrayList();
+      if (parent instanceof Equipped) functions.addAll(((Equipped) parent).pythonFunctions());
       for (Object step : new Lineage(parent).rdds) {
-        if (!(step instanceof PythonRDD)) continue;
-        PythonFunction function = (PythonFunction) Scheduler.read(PythonRDD.class, "func", step);
-        function.envVars().put("VAWS_PROCESS", String.valueOf(process));
+        if (step instanceof PythonRDD) functions.add(Scheduler.read(PythonRDD.class, "func", step));
+      }
+      for (Object function : functions) {
+        ((PythonFunction) function).envVars().put("VAWS_PROCESS", String.valueOf(process));
       }
     }
     return parent.iterator(partition, context);

@@ -53,7 +53,7 @@ class HeldTasks extends TaskSetManager {
       }
     }
     scala.Tuple2 output = (scala.Tuple2) result.value(null);
-    board.emitFrames(order.ticket, (byte[][]) output._1());
+    board.emitFrames(order.ticket, task, (byte[][]) output._1());
     if (output._2() != null) {
       String executor = ((TaskInfo) taskInfos().apply(Long.valueOf(task))).executorId();
       ((Shuffle) board.destination).offer(task, executor, (MapStatus) output._2());
@@ -76,7 +76,8 @@ class HeldTasks extends TaskSetManager {
     board.failuresByTicket.put(order.ticket, reason);
     if (reason instanceof FetchFailed) {
       FetchFailed fetch = (FetchFailed) reason;
-      String complaint = Blocks.complaint(fetch.shuffleId(), fetch.mapIndex());
+      List mappers = Collections.nCopies(fetch.mapIndex() < 0 ? 0 : 1, Integer.valueOf(fetch.mapIndex()));
+      String complaint = Blocks.complaint(fetch.shuffleId(), mappers);
       board.emit(order.ticket, "failed", complaint + ": " + fetch.toErrorString());
       // Told the true reason, Spark would rerun this stage and its parents wherever it liked.
       reason = UnknownReason$.MODULE$;

@@ -9,6 +9,7 @@ import org.apache.hadoop.mapreduce.lib.input.CombineFileSplit;
 import org.apache.hadoop.mapreduce.lib.input.FileSplit;
 import org.apache.spark.*;
 import org.apache.spark.rdd.*;
+import org.apache.spark.sql.execution.datasources.*;
 
 /** What an RDD is computed from. */
 public class Lineage {
@@ -42,9 +43,11 @@ public class Lineage {
   public String files() throws IOException {
     Map versions = new TreeMap();
     for (Object rdd : rdds) {
-      if (!(rdd instanceof HadoopRDD || rdd instanceof NewHadoopRDD)) continue;
-      Configuration conf =
-          rdd instanceof HadoopRDD ? ((HadoopRDD) rdd).getConf() : ((NewHadoopRDD) rdd).getConf();
+      Configuration conf;
+      if (rdd instanceof HadoopRDD) conf = ((HadoopRDD) rdd).getConf();
+      else if (rdd instanceof NewHadoopRDD) conf = ((NewHadoopRDD) rdd).getConf();
+      else if (rdd instanceof FileScanRDD) conf = ((RDD) rdd).context().hadoopConfiguration();
+      else continue;
       for (Partition partition : ((RDD) rdd).partitions()) {
         Path[] paths = paths(partition);
         if (paths == null) return null;
@@ -57,6 +60,12 @@ public class Lineage {
   }
 
   static Path[] paths(Partition partition) {
+    if (partition instanceof FilePartition) {
+      PartitionedFile[] files = ((FilePartition) partition).files();
+      Path[] paths = new Path[files.length];
+      for (int i = 0; i < paths.length; i++) paths[i] = files[i].toPath();
+      return paths;
+    }
     Object split = partition instanceof HadoopPartition
         ? ((HadoopPartition) partition).inputSplit().value()
         : ((NewHadoopPartition) partition).serializableHadoopSplit().value();

@@ -11,6 +11,7 @@ import org.apache.spark.scheduler.local.LocalSchedulerBackend;
 /** The driver's entry point. It hands our jobs to a Board and leaves all other jobs alone. */
 public class Scheduler implements SchedulableBuilder {
   static final String BOARD_KEY = "vaws.board";
+  public static final String FORBIDDEN_KEY = "vaws.forbidden";
 
   final SparkContext sc;
   final TaskSchedulerImpl spark;
@@ -38,7 +39,7 @@ public class Scheduler implements SchedulableBuilder {
     throw new IllegalStateException(owner.getName() + " has no field " + name);
   }
 
-  static Object read(Class owner, String name, Object target) {
+  public static Object read(Class owner, String name, Object target) {
     try {
       return field(owner, name).get(target);
     } catch (IllegalAccessException e) {
@@ -46,7 +47,7 @@ public class Scheduler implements SchedulableBuilder {
     }
   }
 
-  static Iterator each(Object collection) {
+  public static Iterator each(Object collection) {
     return scala.collection.JavaConverters.asJavaIterator(
         ((scala.collection.Iterable) collection).toIterator());
   }
@@ -68,6 +69,9 @@ public class Scheduler implements SchedulableBuilder {
           .put(Integer.valueOf(manager.taskSet().stageAttemptId()), manager);
     }
     pools.addTaskSetManager(manager, properties);
+    if (properties != null && properties.getProperty(FORBIDDEN_KEY) != null) {
+      manager.abort("it would run unverified, outside the plan of a verified query", scala.Option.empty());
+    }
   }
 
   /** "id host slots" for each executor that Spark would give a task, separated by ";". */
@@ -106,9 +110,13 @@ public class Scheduler implements SchedulableBuilder {
     return new Folder(sc, path, codec);
   }
 
+  public Staging staging(org.apache.hadoop.conf.Configuration conf, String path) throws Exception {
+    return new Staging(conf, path);
+  }
+
   public Shuffle shuffle(int mappers, int buckets) { return new Shuffle(sc, mappers, buckets); }
 
-  /** The destination is a Shuffle, a Folder, or null for the driver. */
+  /** The destination is a Shuffle, a Folder, a consumer of frames, or null for Python. */
   public Board open(RDD rdd, Object destination, String partitions, String title, String context) {
     return new Board(this, rdd, destination, partitions, title, context);
   }

@@ -1,0 +1,120 @@
+"""Delta tables through delta-spark, whose jar Spark fetches from Maven."""
+
+from pathlib import Path
+
+import pyspark
+import pytest
+from pyspark.sql import functions as F
+
+import vaws_spark as vaws
+from helpers import is_first, rows
+from vaws_spark.testing.faults import Faults
+
+JAR = f"io.delta:delta-spark_{pyspark.__version__[:3]}_2.13:4.4.1"
+CENTRAL_ONLY = """<ivysettings>
+  <settings defaultResolver="central"/>
+  <resolvers><ibiblio name="central" m2compatible="true"/></resolvers>
+</ivysettings>"""
+
+
+@pytest.fixture(scope="module")
+def spark(tmp_path_factory):
+    # Left to itself, Ivy trusts a local Maven cache even where that lacks the jars.
+    (ivy := tmp_path_factory.mktemp("ivy") / "settings.xml").write_text(CENTRAL_ONLY)
+    conf = {
+        "spark.jars.ivySettings": str(ivy),
+        "spark.jars.packages": JAR,
+        "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
+        "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
+        "spark.databricks.delta.snapshotPartitions": 2,
+    }
+    try:
+        cluster = vaws.local_cluster(3, conf)
+    except vaws.ClusterError as error:
+        if "unresolved dependency" not in str(error):
+            raise
+        pytest.skip(f"{JAR} could not be fetched")
+    with cluster:
+        yield cluster
+
+
+@pytest.fixture
+def path(tmp_path):
+    return str(tmp_path / "table")
+
+
+def numbers(spark, start, end):
+    return spark.range(start, end, 1, 2).selectExpr("id", "int(id % 2) odd")
+
+
+def test_deletion_vectors_and_column_mapping_and_time_travel(spark, path):
+    features = {"delta.enableDeletionVectors": "true", "delta.columnMapping.mode": "name"}
+    numbers(spark, 0, 40).write.save(path, "delta", partitionBy="odd", **features)
+    spark.sql(f"DELETE FROM delta.`{path}` WHERE id % 5 = 0")
+    spark.sql(f"ALTER TABLE delta.`{path}` RENAME COLUMN id TO `the id`")
+    assert any(Path(path).rglob("deletion_vector*"))
+    table = spark.read.load(path, "delta")
+    assert vaws.verify(table).count() == 32
+    for query in table, table.where("odd = 1 AND `the id` > 20").groupBy("odd").sum():
+        assert rows(vaws.verify(query)) == rows(query)
+    assert vaws.sql(spark, f"FROM delta.`{path}` VERSION AS OF 0").count() == 40
+    with pytest.raises(vaws.UnsupportedOperationError, match="columnMapping"):
+        vaws.verify(table).write.save(path, "delta", "append")
+
+
+def test_an_append_between_replicas_is_not_seen(spark, path, tmp_path):
+    numbers(spark, 0, 10).write.save(path, "delta")
+
+    def append(number):
+        if is_first(tmp_path):
+            import pyarrow as pa
+            from deltalake import write_deltalake
+
+            more = pa.table({"id": [99], "odd": pa.array([1], pa.int32())})
+            write_deltalake(path, more, mode="append")
+        return number
+
+    table = vaws.verify(spark.read.load(path, "delta"))
+    assert len(table.select(F.udf(append, "long")("id")).union(table.select("id")).collect()) == 20
+    assert table.count() == 11
+    assert not vaws.controller(spark).report().convictions
+
+
+def test_the_list_of_files_is_not_one_executors_word(spark, path):
+    """Each partition of the log's replay is verified, so a liar that drops files there is caught."""
+    numbers(spark, 0, 400).repartition(30).write.save(path, "delta")
+    faults, control = Faults(spark), vaws.controller(spark)
+    liars = faults.inject("drop", stages="reduce")
+    try:
+        assert len(vaws.verify(spark.read.load(path, "delta")).collect()) == 400
+        (conviction,) = control.report().convictions
+        assert "Delta log" in conviction.stage
+    finally:
+        faults.clear()
+        control.pardon(*liars)
+
+
+def test_delta_spark_reads_and_prunes_our_tables(spark):
+    rich = numbers(spark, 0, 20).selectExpr(
+        "*", "timestamp_micros(id * 1500) at", "id / 3 x", "timestamp_seconds(odd) day"
+    )
+    vaws.verify(rich).write.saveAsTable("ours", "delta", partitionBy="day")
+    vaws.sql(spark, "INSERT INTO ours SELECT id + 20, odd, at, x, day FROM ours WHERE id = 0")
+    assert spark.catalog.getTable("ours").tableType == "MANAGED"
+    assert rows(spark.table("ours").where("id < 20")) == rows(rich)
+    for condition in "at >= timestamp_micros(28500)", "x >= 19 / 3", "id = 20":
+        assert spark.table("ours").where(condition).count() == 1
+    assert tuple(spark.sql("SELECT count(*), min(id), max(id) FROM ours").first()) == (21, 0, 20)
+
+
+def test_overwrites_of_a_table_with_deletion_vectors(spark, path):
+    numbers(spark, 0, 20).write.save(
+        path, "delta", partitionBy="odd", **{"delta.enableDeletionVectors": "true"}
+    )
+    spark.sql(f"DELETE FROM delta.`{path}` WHERE id = 1")
+    writer = vaws.verify(numbers(spark, 101, 102)).write.format("delta").mode("overwrite")
+    for condition in "odd = 1", "id % 2 = 1":
+        with pytest.raises(vaws.UnsupportedOperationError, match="deletion vectors"):
+            writer.save(path, replaceWhere=condition)
+    vaws.verify(numbers(spark, 101, 102)).write.save(path, "delta", "overwrite")
+    assert rows(spark.read.load(path, "delta")) == rows(numbers(spark, 101, 102))

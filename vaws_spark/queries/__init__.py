@@ -1,0 +1,1 @@
+"""Verified DataFrames: physical plans cut into stages, and writes."""

@@ -1,0 +1,140 @@
+"""Verified writes to a Delta table. They need no jar: the driver reads and commits the log."""
+
+import json
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, cast
+
+from pyspark.errors import AnalysisException
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.types import StringType, StructField, StructType
+
+from vaws_spark.errors import UnsupportedOperationError, WriteError
+from vaws_spark.queries import columns
+from vaws_spark.queries.files import write_files
+from vaws_spark.queries.frame import VerifiedDataFrame
+from vaws_spark.queries.parquet_writes import may_write
+from vaws_spark.queries.requests import Request
+from vaws_spark.storage import delta
+from vaws_spark.storage.staging import StagedFile, Staging
+
+_CONSTRAINT = "delta.constraints."
+_FILE = "_vaws_file"
+
+Removals = Callable[[Sequence[StagedFile]], Collection[str] | None]
+
+
+def write_delta(frame: VerifiedDataFrame, request: Request, path: str) -> None:
+    bench, transaction = frame._bench, request.transaction
+    with Staging(bench.staging(frame.sparkSession, path)) as staging:
+        exists = any(not name.startswith((".", "_")) for name in staging.names("_delta_log"))
+        log = delta.DeltaLog(staging.target) if exists else None
+        if not may_write(exists, request, staging.target):
+            return
+        if log and transaction and log.has_committed(transaction):
+            return
+        if staging.has():
+            staging.java.stageInside()
+        schema, partition_by = _existing(log, request) if log else _new(frame, request, staging)
+        rows = columns.checked(
+            columns.fitted(frame, schema, casts=request.casts), _conditions(log, request)
+        )
+        if log:
+            rows, removals = _overwriting(rows, request, log, staging.target)
+
+        def publish(files: list[StagedFile]) -> None:
+            if log:
+                log.commit(staging, files, removals(files), transaction)
+            else:
+                delta.create(staging, files, schema.json(), partition_by, transaction)
+
+        plain = cast(VerifiedDataFrame, rows)._plain
+        write_files(bench, plain, request.action, request.layout(partition_by), staging, publish)
+    frame.sparkSession.catalog.refreshByPath(path)
+
+
+def schema_of(log: delta.DeltaLog) -> StructType:
+    return StructType.fromJson(json.loads(log.schema_json))
+
+
+def _new(frame: DataFrame, request: Request, staging: Staging) -> tuple[StructType, list[str]]:
+    visible = [name for name in staging.names() if not name.startswith((".", "_"))]
+    if visible and not staging.has("_vaws"):  # else they are from a write that was killed
+        raise WriteError(f"{staging.target} has files, such as {visible[0]}, but no Delta log.")
+    schema = columns.nullable(frame.schema)
+    delta.require_storable(schema.json())
+    return schema, columns.partition_columns(schema, request.partition_by)
+
+
+def _existing(log: delta.DeltaLog, request: Request) -> tuple[StructType, list[str]]:
+    log.require_writable()
+    schema = schema_of(log)
+    asked = columns.partition_columns(schema, request.partition_by)
+    if asked and asked != log.partition_by:
+        raise WriteError(f"The table is partitioned by {log.partition_by}, not by {asked}.")
+    if request.mode == "overwrite" and log.properties.get("delta.appendOnly", "").lower() == "true":
+        raise WriteError("The table is append-only (delta.appendOnly).")
+    return schema, log.partition_by
+
+
+def _conditions(log: delta.DeltaLog | None, request: Request) -> list[tuple[Column, str]]:
+    properties = log.properties if log else {}
+    texts = {
+        f"the constraint {key.removeprefix(_CONSTRAINT)}": text
+        for key, text in properties.items()
+        if key.startswith(_CONSTRAINT)
+    }
+    if request.replace_where is not None:
+        texts["replaceWhere"] = request.replace_where
+    return [(F.expr(text), f"{name} ({text})") for name, text in texts.items()]
+
+
+def _overwriting(
+    rows: DataFrame, request: Request, log: delta.DeltaLog, path: str
+) -> tuple[DataFrame, Removals]:
+    """The rows to write, and which files they replace: all of them, if that is None."""
+    if request.replace_where is not None:
+        rows, touched = _replace_where(rows, F.expr(request.replace_where), log, path)
+        return rows, lambda _: touched
+    if request.is_dynamic and log.partition_by:
+        return rows, lambda files: log.files_in({file.partition for file in files})
+    return rows, lambda _: None if request.mode == "overwrite" else ()
+
+
+def _replace_where(
+    rows: Any, condition: Column, log: delta.DeltaLog, path: str
+) -> tuple[DataFrame, list[str]]:
+    """A file with any row to replace is removed, and its other rows are written again."""
+    spark, schema, files = rows.sparkSession, rows.schema, log.files()
+    keys = StructType([StructField(_FILE, StringType()), *(schema[c] for c in log.partition_by)])
+    listing = rows._wrap(spark.createDataFrame([(name, *v) for name, v in files.items()], keys))
+    try:
+        return rows, [row[_FILE] for row in listing.where(condition).collect()]
+    except AnalysisException:
+        pass  # it needs more than the partition columns
+
+    def read(names: Collection[str]) -> DataFrame:
+        data = StructType([field for field in schema if field.name not in log.partition_by])
+        reader = spark.read.schema(data).options(recursiveFileLookup=True, __globPaths__=False)
+        stored = reader.parquet(*(f"{path}/{name}" for name in names))
+        url = F.url_decode(F.regexp_replace("_metadata.file_path", r"\+", "%2B"))
+        name = url.substr(F.lit(len(path) + 2), F.lit(2**31 - 1))
+        stray = F.raise_error(F.concat(F.lit("A file is not where the Delta log says: "), url))
+        # The join must not drop a row in silence, however a file system spells its paths.
+        named = stored.withColumn(_FILE, F.when(url.startswith(f"{path}/"), name).otherwise(stray))
+        joined: DataFrame = rows._wrap(named).join(listing.hint("broadcast"), _FILE)
+        return joined
+
+    if not files:
+        return rows, []
+    if log.properties.get("delta.enableChangeDataFeed", "").lower() == "true":
+        raise UnsupportedOperationError(
+            "replaceWhere on columns other than the partition columns is refused for a table with "
+            "a change data feed, which would show the rewritten rows as changed."
+        )
+    touched = [row[0] for row in read(files).where(condition).select(_FILE).distinct().collect()]
+    log.require_whole(touched)
+    if touched:
+        kept = read(touched).where(~F.coalesce(condition, F.lit(False)))
+        rows = rows.union(kept.select(*map(columns.column, schema.names)))
+    return rows, touched

@@ -1,0 +1,65 @@
+"""Rows that are sealed on the executors, for later queries to read: caches, and `vaws.once`."""
+
+import threading
+import uuid
+
+from pyspark.sql import DataFrame
+
+from vaws_spark.errors import SourceChangedError
+from vaws_spark.replication.job import Job
+from vaws_spark.replication.sinks import ToShuffle
+from vaws_spark.replication.stage import Stage
+from vaws_spark.queries.jvm import Workbench
+from vaws_spark.queries.query import Query, is_current
+
+
+class Held:
+    """`stand_in` is a leaf with the same columns. Only a `Query` can run a plan that has it."""
+
+    def __init__(
+        self,
+        bench: Workbench,
+        frame: DataFrame,
+        action: str,
+        rests_on: frozenset["Held"] | None,
+        *,
+        once: bool = False,
+    ) -> None:
+        """With `rests_on` None, `frame` is a plain one, and plain Spark computes it."""
+        name = f"held {uuid.uuid4()}"
+        self.stand_in = bench.reading(frame, None, name)
+        bench.held[name] = self
+        self._bench, self._frame, self._action = bench, frame, action
+        self._rests_on, self._once = rests_on, once
+        self._lock = threading.Lock()
+        self._query: Query | None = None
+        self._stage: Stage | None = None
+
+    def stage(self, job: Job) -> Stage:
+        """Compute the rows, unless they are there. Call it within `replanning`."""
+        with self._lock:
+            stage = self._stage
+            if stage and stage.once and stage.released and not is_current(stage):
+                raise SourceChangedError(
+                    f"The input of {stage.name} changed, after a conviction, when its rows had "
+                    "already been used. Create the DataFrame again."
+                )
+            if not stage or not is_current(stage):
+                stage = self._stage = self._build(job)
+        with job.settled(stage, stage.all):
+            return stage
+
+    def clear(self, *, blocking: bool) -> None:
+        with self._lock:
+            if self._stage:
+                self._stage.clear(blocking=blocking)
+
+    def _build(self, job: Job) -> Stage:
+        bench = self._bench
+        if self._rests_on is None:
+            query = Query(bench, self._frame.sparkSession.range(0), self._action)
+            rows = bench.java.unchecked(query.java, self._frame._jdf)
+            sink = ToShuffle(bench.engine, rows.getNumPartitions(), None, None)
+            return query.new_stage("all", rows, {}, sink, once=True)
+        self._query = self._query or Query(bench, self._frame, self._action, "sealed")
+        return self._query.last_stage(job, once=self._once)

@@ -1,0 +1,53 @@
+"""Verified writes to a directory of Parquet files."""
+
+from collections.abc import Callable
+
+from vaws_spark.errors import WriteError
+from vaws_spark.queries import columns
+from vaws_spark.queries.files import write_files
+from vaws_spark.queries.frame import VerifiedDataFrame
+from vaws_spark.queries.requests import Request
+from vaws_spark.storage.staging import StagedFile, Staging, directories
+
+Prepare = Callable[[Staging], None]
+
+
+def write_parquet(
+    frame: VerifiedDataFrame, request: Request, path: str, prepare: Prepare | None = None
+) -> list[StagedFile]:
+    """`prepare` runs once the files are verified, just before they replace the directory."""
+    columns.require_distinct(frame)
+    partition_by = request.partition_by  # directories are spelt as asked, as in Spark
+    columns.partition_columns(frame.schema, partition_by)
+    dynamic = request.is_dynamic and bool(partition_by) and not prepare
+    published: list[StagedFile] = []
+    with Staging(frame._bench.staging(frame.sparkSession, path)) as staging:
+        if not may_write(staging.has(), request, staging.target):
+            return []
+        if staging.has("_delta_log"):
+            raise WriteError(f"{staging.target} is a Delta table. Write it with format('delta').")
+        stays = staging.has() and (dynamic or request.mode == "append")
+        if stays:
+            staging.java.stageInside()
+
+        def publish(files: list[StagedFile]) -> None:
+            if not stays and not may_write(staging.has(), request, staging.target):
+                return  # a rival has made it in the meantime
+            if prepare:
+                prepare(staging)
+            if staging.has() and (dynamic or request.mode == "append"):
+                staging.add(files, directories(files) if dynamic else ())
+            else:
+                staging.replace(files)
+            published.extend(files)
+
+        layout = request.layout(partition_by)
+        write_files(frame._bench, frame._plain, request.action, layout, staging, publish)
+    frame.sparkSession.catalog.refreshByPath(path)
+    return published
+
+
+def may_write(exists: bool, request: Request, name: str) -> bool:
+    if exists and request.mode == "error":
+        raise WriteError(f"{name} already exists. Set the mode to append, overwrite or ignore.")
+    return not (exists and request.mode == "ignore")

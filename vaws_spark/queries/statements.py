@@ -1,0 +1,119 @@
+"""`vaws.sql`: deciding from the parsed statement, before Spark can run it."""
+
+from collections.abc import Mapping
+from typing import Any, NoReturn
+
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.sql_formatter import SQLStringFormatter
+
+from vaws_spark.errors import UnsupportedOperationError
+from vaws_spark.queries import columns, jvm, operators, tables
+from vaws_spark.queries.frame import VerifiedDataFrame
+
+# The driver carries these out alone, and no row passes through an executor.
+_CATALOG_ONLY = """
+    CreateNamespace CreateTable CreateTempViewUsing CreateView CreateViewCommand DescribeRelation
+    DropNamespace DropTable DropView RefreshTable ResetCommand SetCatalogAndNamespace
+    SetCatalogCommand SetCommand SetNamespaceCommand ShowColumns ShowCreateTable ShowNamespaces
+    ShowNamespacesCommand ShowPartitions ShowTableProperties ShowTables ShowViews
+"""
+_INSERT_FIELDS = {"table", "partitionSpec", "userSpecifiedCols", "query", "overwrite", "byName"}
+
+
+def run(
+    bench: jvm.Workbench, spark: SparkSession, text: str, args: Any, frames: Mapping[str, Any]
+) -> DataFrame:
+    verified = [each for each in frames.values() if isinstance(each, DataFrame)]
+    verified = [VerifiedDataFrame.of(bench, each) for each in verified]
+    held = frozenset().union(*(each._held for each in verified))
+    plain = {k: v._plain if isinstance(v, VerifiedDataFrame) else v for k, v in frames.items()}
+    formatter = SQLStringFormatter(spark)
+    try:
+        text = formatter.format(text, **plain) if frames else text
+        statement = jvm.parse(spark, text)
+        acting = [operators.short_name(n) for n in bench.nodes(statement) if operators.acts(n)]
+        if not acting:
+            return VerifiedDataFrame(bench, spark.sql(text, args), held)
+        if acting[0] in _CATALOG_ONLY.split() and len(acting) == 1 and not frames:
+            return spark.sql(text, args)
+        if args:
+            _refuse("parameters in a write", "Pass a query as a DataFrame: {name}")
+        _Write(bench, spark, held, statement).run(acting)
+        return spark.createDataFrame([], "struct<>")
+    finally:
+        formatter.clear()
+
+
+def _refuse(what: str, advice: str = "Use vaws.verify(df).write") -> NoReturn:
+    raise UnsupportedOperationError(f"vaws.sql cannot verify {what}, so nothing was run. {advice}.")
+
+
+class _Write:
+    def __init__(
+        self, bench: jvm.Workbench, spark: SparkSession, held: frozenset[Any], statement: Any
+    ) -> None:
+        self._bench, self._spark, self._held = bench, spark, held
+        self._with = statement if statement.nodeName() == "UnresolvedWith" else None
+        self._node = statement.child() if self._with else statement
+
+    def run(self, acting: list[str]) -> None:
+        kind = self._node.nodeName()
+        if acting != [kind]:
+            _refuse(f"a statement with several parts ({', '.join(acting)})", "Run one at a time")
+        if kind == "InsertIntoStatement":
+            self._insert()
+        elif kind in ("CreateTableAsSelect", "ReplaceTableAsSelect"):
+            self._create(replacing=kind == "ReplaceTableAsSelect")
+        else:
+            _refuse(f"the command {kind}", "It verifies queries, INSERT and CREATE TABLE ... AS")
+
+    def _rows(self) -> VerifiedDataFrame:
+        query = self._node.query()
+        plan = jvm.with_child(self._spark, self._with, query) if self._with else query
+        return VerifiedDataFrame(self._bench, self._bench.frame(self._spark, plan), self._held)
+
+    def _insert(self) -> None:
+        node, target = self._node, self._node.table()
+        if target.nodeName() != "UnresolvedRelation" or any(
+            key[0] != "_" for key in target.options()
+        ):
+            _refuse("an INSERT with options, or into a computed name")
+        if node.partitionSpec().values().mkString("").replace("None", ""):
+            _refuse("an INSERT with static partition values", "Select them as columns")
+        if extras := self._bench.filled_fields(node) - _INSERT_FIELDS:
+            _refuse(f"an INSERT with {min(extras)}")
+        name = _quoted(jvm.items(target.multipartIdentifier()))
+        rows: Any = self._rows()
+        table = tables.Table.existing(self._bench, self._spark, name)
+        if not node.byName():
+            rows = columns.by_position(
+                rows, jvm.items(node.userSpecifiedCols()) or table.schema().names
+            )
+        writer = rows.write.mode("overwrite" if node.overwrite() else "append")
+        tables.insert(rows, writer._request(table.format), table)
+
+    def _create(self, *, replacing: bool) -> None:
+        node, details = self._node, self._node.tableSpec()
+        if node.name().nodeName() != "UnresolvedIdentifier":
+            _refuse("a table with a computed name")
+        if extras := self._bench.filled_fields(details) - {"provider", "location", "external"}:
+            _refuse(f"a CREATE TABLE with {min(extras)}")
+        transforms = jvm.items(node.partitioning())
+        if odd := [each.name() for each in transforms if each.name() != "identity"]:
+            _refuse(f"a table laid out by {odd[0]}")
+        name = _quoted(jvm.items(node.name().nameParts()))
+        if replacing and not node.orCreate():
+            tables.Table.existing(self._bench, self._spark, name)
+        mode = "overwrite" if replacing else "ignore" if node.ignoreIfExists() else "error"
+        self._rows().write.saveAsTable(
+            name,
+            jvm.optional(details.provider()),
+            mode,
+            [".".join(each.references()[0].fieldNames()) for each in transforms],
+            path=jvm.optional(details.location()),
+            partitionOverwriteMode="static",
+        )
+
+
+def _quoted(parts: list[str]) -> str:
+    return ".".join(map(columns.quoted, parts))

@@ -1,0 +1,162 @@
+"""A Delta table's log, read and written on the driver with deltalake."""
+
+import time
+from collections.abc import Collection, Sequence
+from functools import cached_property
+from typing import Any
+from urllib.parse import unquote
+
+from vaws_spark.errors import ConfigurationError, UnsupportedOperationError, WriteError
+from vaws_spark.storage.staging import Partition, StagedFile, Staging
+
+try:
+    import pyarrow as pa
+    from deltalake import CommitProperties, DeltaTable, Schema, Transaction
+    from deltalake.exceptions import DeltaError
+    from deltalake.transaction import AddAction, RemoveAction, create_table_with_add_actions
+
+    from vaws_spark.storage.delta_stats import statistics
+except ImportError as error:
+    raise ConfigurationError(
+        "Delta tables need the package's `delta` extra: pip install '.[delta]'"
+    ) from error
+
+# A file that we wrote satisfies these, given the checks that queries/delta_writes.py puts in the query.
+_FEATURES = {"appendOnly", "changeDataFeed", "checkConstraints", "deletionVectors", "invariants"}
+_FEATURES |= {"timestampNtz", "variantType", "generatedColumns", "columnMapping"}
+
+
+def location(path: str) -> str:
+    """Hadoop's name for a local file is neither a path nor a URL."""
+    return path.removeprefix("file:")
+
+
+class DeltaLog:
+    """One version. A commit through it fails if a rival has changed what it removes."""
+
+    def __init__(self, path: str) -> None:
+        self._path = location(path)
+        try:
+            self._table = DeltaTable(self._path)
+        except DeltaError as error:
+            raise WriteError(f"The Delta log in {self._path} cannot be read: {error}") from error
+        self.schema_json: str = self._table.schema().to_json()
+        self.partition_by: list[str] = self._table.metadata().partition_columns
+        self.properties: dict[str, str] = self._table.metadata().configuration
+
+    def files(self) -> dict[str, tuple[Any, ...]]:
+        """The partition values of each live file, by its path within the table."""
+        count = self._actions.num_rows
+        values = self._actions["partition"].to_pylist() if self.partition_by and count else None
+        paths = map(unquote, self._actions["path"].to_pylist())
+        rows = (
+            (tuple(map(row.get, self.partition_by)) for row in values) if values else [()] * count
+        )
+        return dict(zip(paths, rows, strict=True))
+
+    def files_in(self, partitions: Collection[Partition]) -> list[str]:
+        types = pa.schema(self._table.schema().to_arrow())
+        columns = [
+            pa.array(texts, pa.string()).cast(types.field(name).type).to_pylist()
+            for name, texts in zip(self.partition_by, zip(*partitions, strict=True), strict=False)
+        ]
+        wanted = {*map(repr, zip(*columns, strict=True))}  # as text, so that NaN equals itself
+        return [path for path, values in self.files().items() if repr(values) in wanted]
+
+    def has_committed(self, transaction: tuple[str, int]) -> bool:
+        latest = self._table.transaction_version(transaction[0])
+        return latest is not None and latest >= transaction[1]
+
+    def require_writable(self) -> None:
+        features = set(self._table.protocol().writer_features or ()) - _FEATURES
+        if self.properties.get("delta.columnMapping.mode", "none") != "none":
+            features.add("columnMapping")
+        if features:
+            raise UnsupportedOperationError(
+                f"Verified writes do not support the Delta feature {', '.join(sorted(features))}, "
+                f"which {self._path} uses."
+            )
+
+    def require_whole(self, paths: Collection[str]) -> None:
+        if paths and "deletion_vector" in self._actions.column_names:
+            vectors = zip(self.files(), self._actions["deletion_vector"].to_pylist(), strict=True)
+            if {path for path, vector in vectors if vector}.intersection(paths):
+                raise UnsupportedOperationError(
+                    f"Some of the files to replace in {self._path} have deletion vectors. "
+                    "Run REORG TABLE ... APPLY (PURGE) first, or overwrite the whole table."
+                )
+
+    def commit(
+        self,
+        staging: Staging,
+        files: Sequence[StagedFile],
+        removing: Collection[str] | None,
+        transaction: tuple[str, int] | None,
+    ) -> None:
+        """With `removing` None, the files replace all that the table has."""
+        self.require_whole(removing or ())
+        now = int(time.time() * 1000)
+        removals = [RemoveAction(path, True, now) for path in removing or ()]
+        actions = [*_add(staging, files, self.partition_by), *removals]
+        try:
+            self._table.create_write_transaction(
+                actions,
+                "overwrite" if removing is None else "append",
+                self._table.schema(),
+                self.partition_by,
+                commit_properties=_properties(transaction),
+            )
+        except DeltaError as error:
+            raise WriteError(f"The commit to {self._path} failed: {error}") from error
+
+    @cached_property
+    def _actions(self) -> Any:
+        return pa.table(self._table.get_add_actions())
+
+
+def create(
+    staging: Staging,
+    files: Sequence[StagedFile],
+    schema_json: str,
+    partition_by: Sequence[str],
+    transaction: tuple[str, int] | None,
+) -> None:
+    try:
+        create_table_with_add_actions(
+            location(staging.target),
+            Schema.from_json(schema_json),
+            _add(staging, files, partition_by),
+            partition_by=list(partition_by),
+            commit_properties=_properties(transaction),
+        )
+    except DeltaError as error:
+        raise WriteError(f"The Delta table {staging.target} was not created: {error}") from error
+
+
+def require_storable(schema_json: str) -> None:
+    try:
+        Schema.from_json(schema_json)
+    except Exception as error:  # deltalake has no narrower class for it
+        raise WriteError(f"Delta cannot hold one of these columns: {error}") from error
+
+
+def _add(staging: Staging, files: Sequence[StagedFile], columns: Sequence[str]) -> list[AddAction]:
+    """Move the files into the table, where they mean nothing until the log names them."""
+    now = int(time.time() * 1000)
+    actions = [
+        AddAction(
+            file.name,
+            staging.java.size(file.staged),
+            dict(zip(columns, file.partition, strict=True)),
+            now,
+            True,
+            statistics(location(file.staged)),
+        )
+        for file in files
+    ]
+    staging.add(files)
+    return actions
+
+
+def _properties(transaction: tuple[str, int] | None) -> CommitProperties:
+    return CommitProperties(app_transactions=transaction and [Transaction(*transaction)])
