@@ -22,8 +22,8 @@ if TYPE_CHECKING:
         VawsError,
         WriteError,
     )
-    from vaws_spark.replication.rdd import VerifiedRDD
     from vaws_spark.queries.frame import VerifiedDataFrame
+    from vaws_spark.replication.rdd import VerifiedRDD
 
 __version__ = "0.1.0"
 

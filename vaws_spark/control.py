@@ -12,13 +12,13 @@ from pyspark.sql import DataFrame, SparkSession
 from vaws_spark.audit.report import ExecutorRow, Report
 from vaws_spark.cluster.bridge import require_running
 from vaws_spark.errors import ConfigurationError
+from vaws_spark.queries.frame import VerifiedDataFrame
+from vaws_spark.queries.jvm import Workbench
 from vaws_spark.replication.callsite import call_site
 from vaws_spark.replication.engine import Engine
 from vaws_spark.replication.plan import Plan
 from vaws_spark.replication.rdd import VerifiedRDD
 from vaws_spark.settings import Settings
-from vaws_spark.queries.frame import VerifiedDataFrame
-from vaws_spark.queries.jvm import Workbench
 
 logger = logging.getLogger("vaws_spark")
 

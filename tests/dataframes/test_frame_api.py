@@ -2,13 +2,13 @@ import threading
 import time
 
 import pytest
+from helpers import eventually, executions, note, notes, only_verified_jobs, rows
 from py4j.protocol import Py4JJavaError
 from pyspark.errors import ArithmeticException, PythonException
 from pyspark.sql import DataFrame, DataFrameWriter, GroupedData
 from pyspark.sql import functions as F
 
 import vaws_spark as vaws
-from helpers import eventually, executions, note, notes, only_verified_jobs, rows
 from vaws_spark.queries import surface
 
 EAGER = {

@@ -7,10 +7,10 @@ import struct
 import time
 
 import pytest
+from helpers import executions, is_first, me, rows
 from pyspark.sql import functions as F
 
 import vaws_spark as vaws
-from helpers import executions, is_first, me, rows
 
 
 @pytest.fixture(autouse=True)

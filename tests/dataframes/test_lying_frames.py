@@ -1,8 +1,8 @@
 import pytest
+from helpers import is_first, me, rows
 from pyspark.sql import functions as F
 
 import vaws_spark as vaws
-from helpers import is_first, me, rows
 
 PLACES = {
     "below a shuffle": lambda df, f: df.groupBy(f("id") % 3).count(),

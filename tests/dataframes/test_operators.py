@@ -3,11 +3,11 @@
 import pandas as pd
 import pyarrow as pa
 import pytest
+from helpers import only_verified_jobs, rows
 from pyspark.sql import Window
 from pyspark.sql import functions as F
 
 import vaws_spark as vaws
-from helpers import only_verified_jobs, rows
 
 ORDERED = {
     "range": "SELECT * FROM facts ORDER BY v DESC NULLS FIRST, id",
@@ -50,8 +50,15 @@ UNORDERED = {
     **{
         f"loop join {kind}, {small} small": f"SELECT /*+ BROADCAST({small}) */ * FROM dims d "
         f"{kind} JOIN facts f ON f.id * 2 + 3 < d.k + f.k AND d.k < 12"
-        for kind, small in [("LEFT", "d"), ("LEFT", "f"), ("RIGHT", "f"), ("FULL", "d")]
-        + [("FULL", "f"), ("LEFT SEMI", "d"), ("LEFT ANTI", "d")]
+        for kind, small in [
+            ("LEFT", "d"),
+            ("LEFT", "f"),
+            ("RIGHT", "f"),
+            ("FULL", "d"),
+            ("FULL", "f"),
+            ("LEFT SEMI", "d"),
+            ("LEFT ANTI", "d"),
+        ]
     },
 }
 
@@ -96,7 +103,7 @@ def test_a_large_sort_is_spread_over_balanced_partitions(spark, set_conf):
     set_conf("spark.sql.adaptive.advisoryPartitionSizeInBytes", "200k")
     numbers = vaws.verify(spark.range(0, 50_000, 1, 3).selectExpr("id * id % 50021 n"))
     parts = numbers.orderBy("n").rdd.map(lambda row: row.n).glom().collect()
-    assert sum(parts, []) == sorted(n * n % 50021 for n in range(50_000))
+    assert [n for part in parts for n in part] == sorted(n * n % 50021 for n in range(50_000))
     assert len(parts) >= 4
     assert max(map(len, parts)) < 2 * 50_000 / len(parts)
 

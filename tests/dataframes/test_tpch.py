@@ -1,8 +1,8 @@
 import pytest
 import tpch
+from helpers import only_verified_jobs
 
 import vaws_spark as vaws
-from helpers import only_verified_jobs
 
 QUERIES = tpch.queries()
 

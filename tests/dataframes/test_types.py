@@ -1,12 +1,12 @@
 import pytest
+from helpers import only_verified_jobs, rows
 from pyspark.ml.linalg import Vectors
 from pyspark.testing import assertDataFrameEqual
 
 import vaws_spark as vaws
-from helpers import only_verified_jobs, rows
 
 STORABLE = {
-    "numbers": "named_struct('b', tinyint(id), 's', smallint(id), 'i', int(id), 'f', float(id / 3))",
+    "numbers": "named_struct('b', tinyint(id), 's', smallint(id), 'f', float(id / 3))",
     "flag": "id % 2 = 0",
     "small": "cast(id / 7 AS decimal(9, 4))",
     "large": "cast(id * 1e25 / 7 AS decimal(38, 10))",

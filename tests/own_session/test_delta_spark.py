@@ -4,10 +4,11 @@ from pathlib import Path
 
 import pyspark
 import pytest
+from helpers import is_first, rows
+from pyspark.errors import StreamingQueryException
 from pyspark.sql import functions as F
 
 import vaws_spark as vaws
-from helpers import is_first, rows
 from vaws_spark.testing.faults import Faults
 
 JAR = f"io.delta:delta-spark_{pyspark.__version__[:3]}_2.13:4.4.1"
@@ -81,7 +82,7 @@ def test_an_append_between_replicas_is_not_seen(spark, path, tmp_path):
 
 
 def test_the_list_of_files_is_not_one_executors_word(spark, path):
-    """Each partition of the log's replay is verified, so a liar that drops files there is caught."""
+    """The log's replay is verified, so a liar that drops files there is caught."""
     numbers(spark, 0, 400).repartition(30).write.save(path, "delta")
     faults, control = Faults(spark), vaws.controller(spark)
     liars = faults.inject("drop", stages="reduce")
@@ -118,3 +119,36 @@ def test_overwrites_of_a_table_with_deletion_vectors(spark, path):
             writer.save(path, replaceWhere=condition)
     vaws.verify(numbers(spark, 101, 102)).write.save(path, "delta", "overwrite")
     assert rows(spark.read.load(path, "delta")) == rows(numbers(spark, 101, 102))
+
+
+def test_what_deltalake_cannot_do_as_delta_spark_would_is_refused(spark):
+    spark.sql("CREATE TABLE cities USING delta PARTITIONED BY (city) AS SELECT 1 n, 'Zürich' city")
+    for statement, reason in [
+        ("INSERT OVERWRITE cities VALUES (2, 'Bern')", "cannot remove"),
+        ("CREATE OR REPLACE TABLE cities USING delta AS SELECT 1.9d n", "columns or partitioning"),
+        ("RESTORE TABLE cities TO VERSION AS OF 0", "RestoreTable"),
+        ("CREATE TABLE copy SHALLOW CLONE cities", "CloneTable"),
+    ]:
+        with pytest.raises(vaws.UnsupportedOperationError, match=reason):
+            vaws.sql(spark, statement)
+    assert spark.sql("DESCRIBE HISTORY cities").count() == 1
+
+
+def test_a_stream_from_delta_needs_a_starting_version(spark, path, tmp_path):
+    numbers(spark, 0, 10).write.save(path, "delta")
+
+    def copy(name, **options):
+        writer = spark.readStream.load(path, "delta", **options).writeStream
+        writer = writer.foreachBatch(
+            vaws.delta_sink(spark, tmp_path / "copy", partition_by=["odd"])
+        )
+        writer.start(checkpointLocation=str(tmp_path / name)).processAllAvailable()
+
+    try:
+        with pytest.raises(StreamingQueryException, match="startingVersion"):
+            copy("snapshot")
+        copy("commits", startingVersion=0)
+    finally:
+        for query in spark.streams.active:
+            query.stop()
+    assert rows(spark.read.load(str(tmp_path / "copy"), "delta")) == rows(numbers(spark, 0, 10))

@@ -1,10 +1,10 @@
 """DataFrames on executors with a heap of 512 MB."""
 
 import pytest
+from helpers import only_verified_jobs
 from pyspark.sql import functions as F
 
 import vaws_spark as vaws
-from helpers import only_verified_jobs
 
 
 @pytest.fixture(scope="module")

@@ -7,11 +7,12 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 from deltalake import DeltaTable, write_deltalake
+from helpers import contents, only_verified_jobs
 from pyspark.errors import StreamingQueryException
 from pyspark.sql import functions as F
 
 import vaws_spark as vaws
-from helpers import contents, only_verified_jobs
+from vaws_spark.storage import delta
 from vaws_spark.storage.manifest import check
 
 
@@ -113,8 +114,18 @@ def test_what_would_break_the_table_is_refused(spark, sales, path):
     assert contents(path) == before
 
 
+def test_of_two_overwrites_of_a_new_partition_one_fails(sales, path, monkeypatch):
+    write(sales.where("day = 0"), path, partitionBy="day")
+    stale = delta.DeltaLog(path)
+    write(sales.where("id = 1"), path, "overwrite", replaceWhere="day = 1")
+    monkeypatch.setattr(delta, "DeltaLog", lambda _: stale)
+    with pytest.raises(vaws.WriteError, match="commit"):
+        write(sales.where("id = 1"), path, "overwrite", replaceWhere="day = 1")
+    assert ids(path).count(1) == 1
+
+
 def test_a_directory_of_other_files_is_not_made_a_table(sales, path):
-    sales.write.parquet(path)
+    vaws.verify(sales).write.parquet(path)
     with pytest.raises(vaws.WriteError, match="no Delta log"):
         write(sales, path, "overwrite")
 

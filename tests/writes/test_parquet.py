@@ -3,12 +3,12 @@ import struct
 from pathlib import Path
 
 import pytest
+from helpers import contents, only_verified_jobs, rows
 from pyspark.errors import PythonException
 from pyspark.sql import functions as F
 from typer.testing import CliRunner
 
 import vaws_spark as vaws
-from helpers import contents, only_verified_jobs, rows
 from vaws_spark.cli.main import app
 from vaws_spark.queries import files
 

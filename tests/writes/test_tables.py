@@ -1,11 +1,12 @@
 """Tables of the catalog, through the writer and through `vaws.sql`."""
 
 import pytest
+from helpers import executions, only_verified_jobs, rows
 from pyspark.errors import PythonException
 from pyspark.sql import functions as F
 
 import vaws_spark as vaws
-from helpers import executions, only_verified_jobs, rows
+from vaws_spark.storage.staging import Staging
 
 pytestmark = pytest.mark.usefixtures("database")
 
@@ -107,6 +108,7 @@ def test_sql_verifies_inserts_and_creations(spark, sc, sales, table):
         ("DELETE FROM t", "DeleteFromTable"),
         ("UPDATE t SET id = 1", "UpdateTable"),
         ("CACHE TABLE t", "CacheTable"),
+        ("CACHE TABLE IDENTIFIER('t' || '')", "computed name"),
         ("ANALYZE TABLE t COMPUTE STATISTICS", "AnalyzeTable"),
         ("INSERT OVERWRITE t PARTITION (day = 1) SELECT 1, 2", "static partition"),
         ("INSERT OVERWRITE t PARTITION (day = '') SELECT 1, 2", "static partition"),
@@ -126,3 +128,29 @@ def test_sql_refuses_the_rest_before_anything_runs(spark, control, table, statem
     assert executions(control) == 0
     assert table() == before
     assert not spark.catalog.tableExists("u")
+
+
+def test_a_tables_own_overwrite_mode_is_kept_and_obeyed(spark, sales):
+    vaws.verify(sales).write.saveAsTable("t", partitionBy="day", partitionOverwriteMode="dynamic")
+    vaws.sql(spark, "INSERT OVERWRITE t VALUES (1, 1.5, 1)")
+    assert rows(spark.table("t")) == rows(sales.where("day != 1 OR id = 1"))
+
+
+def test_a_new_table_over_old_files_keeps_them_in_a_dynamic_overwrite(spark, sales, path, set_conf):
+    sales.write.partitionBy("day").parquet(path)
+    set_conf("spark.sql.sources.partitionOverwriteMode", "dynamic")
+    vaws.verify(sales.where("id = 1")).write.saveAsTable(
+        "t", "parquet", "overwrite", "day", path=path
+    )
+    assert rows(spark.table("t")) == rows(sales.where("day != 1 OR id = 1"))
+
+
+def test_a_replacement_that_fails_at_the_last_moment_is_undone(sales, table, monkeypatch):
+    def fill_the_disk(*_):
+        raise OSError("no space left")
+
+    before = table()
+    monkeypatch.setattr(Staging, "replace", fill_the_disk)
+    with pytest.raises(OSError, match="no space"):
+        vaws.verify(sales.select("id")).write.saveAsTable("t", mode="overwrite")
+    assert table() == before

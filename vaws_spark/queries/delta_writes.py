@@ -9,7 +9,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import StringType, StructField, StructType
 
-from vaws_spark.errors import UnsupportedOperationError, WriteError
+from vaws_spark.errors import WriteError
 from vaws_spark.queries import columns
 from vaws_spark.queries.files import write_files
 from vaws_spark.queries.frame import VerifiedDataFrame
@@ -44,7 +44,8 @@ def write_delta(frame: VerifiedDataFrame, request: Request, path: str) -> None:
 
         def publish(files: list[StagedFile]) -> None:
             if log:
-                log.commit(staging, files, removals(files), transaction)
+                overwrites = request.mode == "overwrite"
+                log.commit(staging, files, removals(files), transaction, overwrites=overwrites)
             else:
                 delta.create(staging, files, schema.json(), partition_by, transaction)
 
@@ -53,13 +54,9 @@ def write_delta(frame: VerifiedDataFrame, request: Request, path: str) -> None:
     frame.sparkSession.catalog.refreshByPath(path)
 
 
-def schema_of(log: delta.DeltaLog) -> StructType:
-    return StructType.fromJson(json.loads(log.schema_json))
-
-
 def _new(frame: DataFrame, request: Request, staging: Staging) -> tuple[StructType, list[str]]:
     visible = [name for name in staging.names() if not name.startswith((".", "_"))]
-    if visible and not staging.has("_vaws"):  # else they are from a write that was killed
+    if visible and not staging.has("_delta_log"):  # else they are from a write that was killed
         raise WriteError(f"{staging.target} has files, such as {visible[0]}, but no Delta log.")
     schema = columns.nullable(frame.schema)
     delta.require_storable(schema.json())
@@ -68,7 +65,7 @@ def _new(frame: DataFrame, request: Request, staging: Staging) -> tuple[StructTy
 
 def _existing(log: delta.DeltaLog, request: Request) -> tuple[StructType, list[str]]:
     log.require_writable()
-    schema = schema_of(log)
+    schema = StructType.fromJson(json.loads(log.schema_json))
     asked = columns.partition_columns(schema, request.partition_by)
     if asked and asked != log.partition_by:
         raise WriteError(f"The table is partitioned by {log.partition_by}, not by {asked}.")
@@ -127,13 +124,8 @@ def _replace_where(
 
     if not files:
         return rows, []
-    if log.properties.get("delta.enableChangeDataFeed", "").lower() == "true":
-        raise UnsupportedOperationError(
-            "replaceWhere on columns other than the partition columns is refused for a table with "
-            "a change data feed, which would show the rewritten rows as changed."
-        )
     touched = [row[0] for row in read(files).where(condition).select(_FILE).distinct().collect()]
-    log.require_whole(touched)
+    log.require_removable(touched)
     if touched:
         kept = read(touched).where(~F.coalesce(condition, F.lit(False)))
         rows = rows.union(kept.select(*map(columns.column, schema.names)))

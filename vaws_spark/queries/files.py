@@ -5,18 +5,21 @@ import uuid
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import cast
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import TimestampType
 
-from vaws_spark.replication.job import Job
-from vaws_spark.replication.read_back import publish_when_matched
-from vaws_spark.replication.stage import Stage
 from vaws_spark.queries.columns import column
 from vaws_spark.queries.jvm import Workbench
 from vaws_spark.queries.query import Query, replanning
+from vaws_spark.replication.job import Job
+from vaws_spark.replication.read_back import publish_when_matched
+from vaws_spark.replication.sinks import ToInbox
+from vaws_spark.replication.stage import Stage
 from vaws_spark.storage.staging import StagedFile, Staging
+from vaws_spark.trust.case import Case
 
 Publish = Callable[[list[StagedFile]], None]
 
@@ -51,6 +54,8 @@ def write_files(
             counts = " ".join(str(len(self._listed(p))) for p in write.all)
             rows = filing.readBack(write.tasks_of(write.all), counts)
             self.stage = query.new_stage("read-back", rows, {write: True})
+            for partition in write.all:
+                _count_the_writers_word(write, self.stage, partition)
 
         def mismatches(self) -> dict[int, str]:
             bad = {}
@@ -80,6 +85,18 @@ def write_files(
         publish_when_matched(bench.engine, job, write, lambda: Check(write), staging.target)
 
     replanning(attempt)
+
+
+def _count_the_writers_word(write: Stage, read: Stage, partition: int) -> None:
+    """The writer is the read-back's primary, so one reading, in another domain, can confirm it."""
+    case = write.cases[partition]
+    (copy,) = case.copies.values()
+    promise = cast(ToInbox, write.sink).promises.get(copy.handle)
+    vote = next((vote for vote in case.votes if vote.domain == copy.domain), None)
+    if promise and vote:
+        read.cases[partition] = Case(
+            partition, [vote._replace(answer=promise.answer, detail=promise)]
+        )
 
 
 def _texts(stage: Stage, partition: int, fields: int) -> list[list[str]]:

@@ -10,14 +10,14 @@ from pyspark.sql import DataFrame, GroupedData, Row
 from pyspark.sql.pandas.group_ops import PandasCogroupedOps
 
 from vaws_spark.errors import UnsupportedOperationError, UnverifiableInputError
-from vaws_spark.replication.callsite import call_site
-from vaws_spark.replication.job import Job
-from vaws_spark.replication.plan import Plan
-from vaws_spark.replication.rdd import VerifiedRDD
 from vaws_spark.queries import explain, jvm, operators, statistics, surface
 from vaws_spark.queries.held import Held
 from vaws_spark.queries.local import local_frame
 from vaws_spark.queries.query import Query, replanning
+from vaws_spark.replication.callsite import call_site
+from vaws_spark.replication.job import Job
+from vaws_spark.replication.plan import Plan
+from vaws_spark.replication.rdd import VerifiedRDD
 
 if TYPE_CHECKING:
     from vaws_spark.queries.writer import VerifiedWriter
@@ -43,7 +43,8 @@ class VerifiedDataFrame(DataFrame):
         if isinstance(frame, cls):
             return frame
         _require_batch(frame)
-        operators.require_not_run(bench.nodes(jvm.logical_plan(frame)))
+        for plan in jvm.logical_plans(frame):
+            operators.require_not_run(bench.nodes(plan))
         return cls(bench, frame, frozenset())
 
     @classmethod
@@ -89,7 +90,7 @@ class VerifiedDataFrame(DataFrame):
         """The result is sealed on the executors, and comes over one partition at a time."""
         name, sealed = call_site(), self.localCheckpoint()
         job, query = Job(self._bench.engine, name), Query(self._bench, sealed._plain, name)
-        stage = query.last_stage(job)
+        stage = replanning(lambda: query.last_stage(job))
 
         def rows() -> Iterator[Row]:
             step = 2 if prefetchPartitions else 1
@@ -118,12 +119,12 @@ class VerifiedDataFrame(DataFrame):
         return VerifiedRDD(Plan(self._bench.engine, rows, inputs={stage: True}))
 
     @property
-    def write(self) -> "VerifiedWriter":  # type: ignore[override]
+    def write(self) -> "VerifiedWriter":
         from vaws_spark.queries.writer import VerifiedWriter
 
         return VerifiedWriter(self)
 
-    approxQuantile = statistics.approxQuantile  # type: ignore[assignment]
+    approxQuantile = statistics.approxQuantile
     corr, cov, crosstab = statistics.corr, statistics.cov, statistics.crosstab
 
     # Caching
@@ -205,7 +206,7 @@ class VerifiedDataFrame(DataFrame):
     # Helpers
 
     @property
-    def _jdf(self) -> NoReturn:  # type: ignore[override]
+    def _jdf(self) -> NoReturn:
         raise UnsupportedOperationError(
             "Plain Spark was given a verified DataFrame, which would leave it unverified. Put a "
             "verified one first, as in vaws.verify(plain).join(verified), and write "
@@ -271,8 +272,8 @@ class VerifiedGroups(GroupedData):
         return f"Verified{self._plain!r}"
 
     @property
-    def _jgd(self) -> NoReturn:  # type: ignore[override]
-        self._frame._jdf  # noqa: B018
+    def _jgd(self) -> Any:
+        return self._frame._jdf  # which is refused
 
     _df: Any = _jgd
 

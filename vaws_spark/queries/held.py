@@ -6,11 +6,11 @@ import uuid
 from pyspark.sql import DataFrame
 
 from vaws_spark.errors import SourceChangedError
+from vaws_spark.queries.jvm import Workbench
+from vaws_spark.queries.query import Query, is_current
 from vaws_spark.replication.job import Job
 from vaws_spark.replication.sinks import ToShuffle
 from vaws_spark.replication.stage import Stage
-from vaws_spark.queries.jvm import Workbench
-from vaws_spark.queries.query import Query, is_current
 
 
 class Held:

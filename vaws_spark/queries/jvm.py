@@ -106,10 +106,14 @@ class Workbench:
         """The operators that make a `foreachBatch` frame, and the frame to use if they are safe."""
         session, jvm = batch.sparkSession._jsparkSession, self.engine.bridge.sc._jvm
         streams = session.sharedState().activeStreamingQueries()
-        plan = streams.get(jvm.java.util.UUID.fromString(query_id)).lastExecution().executedPlan()
+        stream = streams.get(jvm.java.util.UUID.fromString(query_id))
+        steps = self.nodes(stream.lastExecution().executedPlan())
+        for source in items(stream.sources()):
+            if source.getClass().getSimpleName() == "DeltaSource":
+                steps += ["DeltaSnapshot"] * source.getStartingVersion().isEmpty()
         rows = batch._jdf.queryExecution().analyzed().rdd().sqlRDD()
         unmarked = session.internalCreateDataFrame(rows, batch._jdf.schema(), False)
-        return self.nodes(plan), DataFrame(unmarked, batch.sparkSession)
+        return steps, DataFrame(unmarked, batch.sparkSession)
 
     @contextmanager
     def driver_only(self) -> Iterator[None]:
@@ -132,9 +136,10 @@ def parse(spark: SparkSession, text: str) -> Any:
     return spark._jsparkSession.sessionState().sqlParser().parsePlan(text)
 
 
-def logical_plan(frame: DataFrame) -> Any:
-    """As it was before analysis, which runs commands and scripts."""
-    return frame._jdf.queryExecution().logical()
+def logical_plans(frame: DataFrame) -> tuple[Any, Any]:
+    """Before analysis, which runs scripts, and after it, which turns statements into commands."""
+    execution = frame._jdf.queryExecution()
+    return execution.logical(), execution.analyzed()
 
 
 def with_child(spark: SparkSession, node: Any, child: Any) -> Any:

@@ -68,13 +68,14 @@ def require_known_file_lists(classes: Iterable[str]) -> None:
     for name in map(short_name, classes):
         if name not in _FILE_LISTS:
             raise UnverifiableInputError(
-                f"The source {name} cannot be verified: executors may have listed its files. {_ONCE}"
+                f"The source {name} cannot be verified: executors may have listed its files. "
+                + _ONCE
             )
 
 
 def acts(node: str) -> bool:
     """Whether Spark runs this node of a logical plan as soon as it is analysed."""
-    return node.startswith("!") or short_name(node) in _ALREADY_RUN
+    return node.startswith("!") or node.endswith("Statement") or short_name(node) in _ALREADY_RUN
 
 
 def require_not_run(nodes: Iterable[str]) -> None:
@@ -90,6 +91,11 @@ def require_narrow_stream(operators: Iterable[str]) -> None:
         if name == "misreported":
             raise UnverifiableInputError(
                 "The files of this micro-batch are not as Spark listed them. Restart the query."
+            )
+        if name == "DeltaSnapshot":
+            raise UnverifiableInputError(
+                "Executors list the first snapshot of a Delta stream, unverified. Set the option "
+                "startingVersion, so that the driver reads each commit."
             )
         if name not in _NARROW:
             raise UnverifiableInputError(

@@ -15,27 +15,27 @@ Prepare = Callable[[Staging], None]
 def write_parquet(
     frame: VerifiedDataFrame, request: Request, path: str, prepare: Prepare | None = None
 ) -> list[StagedFile]:
-    """`prepare` runs once the files are verified, just before they replace the directory."""
+    """`prepare` runs once the files are verified, just before they are moved."""
     columns.require_distinct(frame)
     partition_by = request.partition_by  # directories are spelt as asked, as in Spark
     columns.partition_columns(frame.schema, partition_by)
-    dynamic = request.is_dynamic and bool(partition_by) and not prepare
+    dynamic = request.is_dynamic and bool(partition_by)
+    adds = dynamic or request.mode == "append"
     published: list[StagedFile] = []
     with Staging(frame._bench.staging(frame.sparkSession, path)) as staging:
         if not may_write(staging.has(), request, staging.target):
             return []
         if staging.has("_delta_log"):
             raise WriteError(f"{staging.target} is a Delta table. Write it with format('delta').")
-        stays = staging.has() and (dynamic or request.mode == "append")
-        if stays:
+        if adds and staging.has():
             staging.java.stageInside()
 
         def publish(files: list[StagedFile]) -> None:
-            if not stays and not may_write(staging.has(), request, staging.target):
+            if not may_write(staging.has(), request, staging.target):
                 return  # a rival has made it in the meantime
             if prepare:
                 prepare(staging)
-            if staging.has() and (dynamic or request.mode == "append"):
+            if adds and staging.has():
                 staging.add(files, directories(files) if dynamic else ())
             else:
                 staging.replace(files)

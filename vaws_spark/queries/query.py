@@ -13,12 +13,12 @@ from pyspark.sql import DataFrame
 from vaws_spark.cluster.bridge import require_running
 from vaws_spark.cluster.lineage import Lineage
 from vaws_spark.errors import SupersededError, UnverifiableInputError
-from vaws_spark.replication.job import Job
-from vaws_spark.replication.sinks import Sink, ToInbox, ToShuffle
-from vaws_spark.replication.stage import Inputs, Partitions, Stage, ancestors
 from vaws_spark.queries import operators
 from vaws_spark.queries.jvm import Fragment, Kind, Workbench
 from vaws_spark.queries.sizing import Sizing, bucket_bytes
+from vaws_spark.replication.job import Job
+from vaws_spark.replication.sinks import Sink, ToInbox, ToShuffle
+from vaws_spark.replication.stage import Inputs, Partitions, Stage, ancestors
 from vaws_spark.storage.source import Source
 
 T = TypeVar("T")
@@ -150,16 +150,20 @@ class Query:
             buckets = None if fragment.kind == "sealed" else fragment.buckets
             sink = ToShuffle(self._bench.engine, bound.partitions(), buckets, None)
         stage = self.new_stage(step, rows, inputs, sink, once=once)
-        stage.depends_on_memory = fragment.depends_on_memory and fragment not in self._steady
+        stage.depends_on_memory = self._depends_on_memory(fragment)
         self._stages[fragment] = stage
         return stage
+
+    def _depends_on_memory(self, fragment: Fragment) -> bool:
+        return fragment.depends_on_memory and fragment not in self._steady
 
     def _supply(self, job: Job, fragment: Fragment) -> Stage:
         """Settle a fragment, and hand its output to the inlets that read it."""
         with self._locks[fragment]:
             if fragment.kind == "held":
-                self._stages[fragment] = self._held[fragment.held].stage(job)
-            stage = self._stage(job, fragment)
+                stage = self._held[fragment.held].stage(job)
+            else:
+                stage = self._stage(job, fragment)
             with job.settled(stage, stage.all):
                 if isinstance(stage.sink, ToShuffle):
                     fragment.java.supplyBlocks(stage.sink.blocks)
@@ -174,7 +178,7 @@ class Query:
         rows = bound.sampling(math.ceil(wanted / max(1, bound.partitions())))
         sample = self.new_stage(f"sample for step {fragment.number}", rows, dict(inputs))
         sample.counts_accumulators = False
-        sample.depends_on_memory = fragment.depends_on_memory and fragment not in self._steady
+        sample.depends_on_memory = self._depends_on_memory(fragment)
         self._stages[fragment] = sample  # so that the fragment is steadied if this is superseded
         try:
             with job.settled(sample, sample.all):

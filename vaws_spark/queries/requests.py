@@ -10,11 +10,8 @@ from vaws_spark.queries.files import Layout
 
 _MODES = {"error": "error", "errorifexists": "error", "default": "error"}
 _MODES |= {mode: mode for mode in ("append", "overwrite", "ignore")}
-_OPTIONS = {
-    "parquet": ["compression", "maxRecordsPerFile", "partitionOverwriteMode", "path"],
-    "delta": ["compression", "maxRecordsPerFile", "partitionOverwriteMode", "path"],
-}
-_OPTIONS["delta"] += ["replaceWhere", "txnAppId", "txnVersion"]
+_COMMON = ["compression", "maxRecordsPerFile", "partitionOverwriteMode", "path"]
+_OPTIONS = {"parquet": _COMMON, "delta": [*_COMMON, "replaceWhere", "txnAppId", "txnVersion"]}
 
 
 @dataclass(frozen=True)

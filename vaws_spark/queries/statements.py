@@ -10,7 +10,7 @@ from vaws_spark.errors import UnsupportedOperationError
 from vaws_spark.queries import columns, jvm, operators, tables
 from vaws_spark.queries.frame import VerifiedDataFrame
 
-# The driver carries these out alone, and no row passes through an executor.
+# These move no rows, though a view or table of files may have Spark infer its schema.
 _CATALOG_ONLY = """
     CreateNamespace CreateTable CreateTempViewUsing CreateView CreateViewCommand DescribeRelation
     DropNamespace DropTable DropView RefreshTable ResetCommand SetCatalogAndNamespace
@@ -23,15 +23,16 @@ _INSERT_FIELDS = {"table", "partitionSpec", "userSpecifiedCols", "query", "overw
 def run(
     bench: jvm.Workbench, spark: SparkSession, text: str, args: Any, frames: Mapping[str, Any]
 ) -> DataFrame:
-    verified = [each for each in frames.values() if isinstance(each, DataFrame)]
-    verified = [VerifiedDataFrame.of(bench, each) for each in verified]
-    held = frozenset().union(*(each._held for each in verified))
+    given = [each for each in frames.values() if isinstance(each, DataFrame)]
+    held = frozenset(one for each in given for one in VerifiedDataFrame.of(bench, each)._held)
     plain = {k: v._plain if isinstance(v, VerifiedDataFrame) else v for k, v in frames.items()}
     formatter = SQLStringFormatter(spark)
     try:
         text = formatter.format(text, **plain) if frames else text
         statement = jvm.parse(spark, text)
         acting = [operators.short_name(n) for n in bench.nodes(statement) if operators.acts(n)]
+        if statement.nodeName() == "PlanWithUnresolvedIdentifier":
+            _refuse("a command on a computed name", "Write the name out")
         if not acting:
             return VerifiedDataFrame(bench, spark.sql(text, args), held)
         if acting[0] in _CATALOG_ONLY.split() and len(acting) == 1 and not frames:
@@ -102,16 +103,21 @@ class _Write:
         if odd := [each.name() for each in transforms if each.name() != "identity"]:
             _refuse(f"a table laid out by {odd[0]}")
         name = _quoted(jvm.items(node.name().nameParts()))
+        partition_by = [".".join(each.references()[0].fieldNames()) for each in transforms]
+        rows, find = self._rows(), tables.Table.find
         if replacing and not node.orCreate():
-            tables.Table.existing(self._bench, self._spark, name)
+            find = tables.Table.existing
+        table = find(self._bench, self._spark, name)
+        if replacing and table.format == "delta" and not table.is_shaped_like(rows, partition_by):
+            _refuse("replacing a Delta table's columns or partitioning", "Drop the table first")
         mode = "overwrite" if replacing else "ignore" if node.ignoreIfExists() else "error"
-        self._rows().write.saveAsTable(
+        rows.write.saveAsTable(
             name,
             jvm.optional(details.provider()),
             mode,
-            [".".join(each.references()[0].fieldNames()) for each in transforms],
+            partition_by,
             path=jvm.optional(details.location()),
-            partitionOverwriteMode="static",
+            partitionOverwriteMode="static" if table.format == "delta" else None,
         )
 
 

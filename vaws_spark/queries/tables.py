@@ -1,11 +1,11 @@
 """Verified writes to a table of the session catalog."""
 
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import StructType
 
 from vaws_spark.errors import UnsupportedOperationError, WriteError
@@ -17,6 +17,7 @@ from vaws_spark.queries.requests import Request
 from vaws_spark.storage.staging import StagedFile, Staging
 
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+_READ_OPTIONS = {"mergeschema", "path", "serialization.format"}
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Table:
     columns: str = ""
     partition_by: Sequence[str] = ()
     oddities: Sequence[str] = ()
+    options: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def find(cls, bench: Workbench, spark: SparkSession, name: str) -> "Table":
@@ -52,11 +54,18 @@ class Table:
         return table
 
     def schema(self) -> StructType:
-        if self.format == "delta":
-            from vaws_spark.queries.delta_writes import delta, schema_of
+        text = self._delta_log().schema_json if self.format == "delta" else self.columns
+        return StructType.fromJson(json.loads(text))
 
-            return schema_of(delta.DeltaLog(self.location))
-        return StructType.fromJson(json.loads(self.columns))
+    def is_shaped_like(self, frame: DataFrame, partition_by: Sequence[str]) -> bool:
+        """Of a Delta table."""
+        same_columns = columns.nullable(self.schema()) == columns.nullable(frame.schema)
+        return same_columns and self._delta_log().partition_by == list(partition_by)
+
+    def _delta_log(self) -> Any:
+        from vaws_spark.storage.delta import DeltaLog  # it needs an extra
+
+        return DeltaLog(self.location)
 
 
 def save(frame: VerifiedDataFrame, request: Request, path: str) -> None:
@@ -68,7 +77,7 @@ def save(frame: VerifiedDataFrame, request: Request, path: str) -> None:
         write_parquet(frame, request, path)
 
 
-def insert(frame: VerifiedDataFrame, request: Request, table: Table) -> None:
+def insert(frame: VerifiedDataFrame, request: Request, table: Table, *, casts: bool = True) -> None:
     """Write to an existing table, by column name."""
     if request.format != table.format:
         raise WriteError(f"{table.name} has the format {table.format}, not {request.format}.")
@@ -76,13 +85,15 @@ def insert(frame: VerifiedDataFrame, request: Request, table: Table) -> None:
         raise WriteError(f"{table.name} is in {table.location}, not in {request.options['path']}.")
     files: list[StagedFile] = []
     if request.format == "delta":
-        save(frame, replace(request, casts=True), table.location)
+        save(frame, replace(request, casts=casts), table.location)
     else:
         asked = columns.partition_columns(table.schema(), request.partition_by)
         if asked and asked != table.partition_by:
             raise WriteError(f"{table.name} is partitioned by {table.partition_by}, not {asked}.")
         rows: Any = columns.fitted(frame, table.schema(), casts=True)
-        request = replace(request, partition_by=table.partition_by)
+        stored = {k.lower(): v for k, v in table.options.items() if k.lower() not in _READ_OPTIONS}
+        options = {**stored, **request.options}
+        request = replace(request, partition_by=table.partition_by, options=options)
         files = write_parquet(rows, request, table.location)
     _update(table, table.partition_by, files)
 
@@ -96,7 +107,7 @@ def save_as_table(frame: VerifiedDataFrame, request: Request, table: Table) -> N
         "partitionoverwritemode" in request.options and request.is_dynamic
     )
     if table.format == "delta" or (table.format and in_part):
-        return insert(frame, request, table)
+        return insert(frame, request, table, casts=request.mode == "append")
     path = request.options.get("path")
     location = frame._bench.staging(frame.sparkSession, path or table.default_location).target()
     # A new table never takes the place of files, unless the user says both where and so.
@@ -110,7 +121,7 @@ def save_as_table(frame: VerifiedDataFrame, request: Request, table: Table) -> N
             "write to a path with save()."
         )
     save(frame, request, location)
-    table.java.create("delta", path and location, StructType().json(), [])
+    table.java.create("delta", path and location, StructType().json(), [], {})
 
 
 def _create_parquet(
@@ -122,22 +133,31 @@ def _create_parquet(
     schema = columns.nullable(StructType([frame.schema[name] for name in ordered]))
     if table.format and table.location != location and table.java.isManaged():
         raise WriteError(f"{table.name} is in {table.location}. Drop it to make it elsewhere.")
+    stored = {key: value for key, value in request.options.items() if key != "path"}
+    request = replace(request, partition_by=partition_by)
+    if managed or (table.format and table.java.isManaged()):  # its files go with its name
+        request = replace(request, options={**request.options, "partitionoverwritemode": "static"})
+    keeps_files = request.mode == "append" or (request.is_dynamic and bool(partition_by))
     replaced = False
 
     def prepare(staging: Staging) -> None:
         nonlocal replaced
-        if request.mode == "overwrite":
+        if not keeps_files:
             staging.set_aside()  # or dropping a managed table would delete it
         replaced = True
         table.java.drop()
-        table.java.create("parquet", None if managed else location, schema.json(), partition_by)
+        table.java.create(
+            "parquet", None if managed else location, schema.json(), partition_by, stored
+        )
 
     try:
-        files = write_parquet(frame, replace(request, partition_by=partition_by), location, prepare)
+        files = write_parquet(frame, request, location, prepare)
     except BaseException:
         if replaced:
             table.java.restore()
         raise
+    if keeps_files:
+        table.java.recoverPartitions()
     _update(table, partition_by, files)
 
 

@@ -6,10 +6,10 @@ from typing import Any
 from pyspark.sql import DataFrameWriter
 
 from vaws_spark.errors import WriteError
-from vaws_spark.replication.callsite import call_site
 from vaws_spark.queries import columns, surface, tables
 from vaws_spark.queries.frame import VerifiedDataFrame
 from vaws_spark.queries.requests import Request, save_mode
+from vaws_spark.replication.callsite import call_site
 
 
 class VerifiedWriter(DataFrameWriter):
@@ -40,7 +40,7 @@ class VerifiedWriter(DataFrameWriter):
             self.option(key, value)
         return self
 
-    def partitionBy(self, *cols: Any) -> "VerifiedWriter":  # type: ignore[override]
+    def partitionBy(self, *cols: Any) -> "VerifiedWriter":
         if cols != (None,):
             is_list = len(cols) == 1 and isinstance(cols[0], (list, tuple))
             self._partition_by = list(cols[0] if is_list else cols)

@@ -12,7 +12,7 @@ from vaws_spark.replication.engine import Engine
 from vaws_spark.replication.outcome import Outcome
 from vaws_spark.trust.case import Case
 from vaws_spark.worker.blocks import DIGEST_BYTES, check
-from vaws_spark.worker.task import Seal
+from vaws_spark.worker.task import REPORT_FRAME, Seal
 
 
 class Sink:
@@ -51,8 +51,15 @@ class ToDriver(Sink):
 class ToInbox(Sink):
     """Rows, which stay in the driver's JVM. The destination is a `java/sql/Inbox.java`."""
 
+    def __init__(self, destination: Any) -> None:
+        super().__init__(destination)
+        self.promises: dict[int, Outcome | None] = {}  # what each task's files will read back as
+
     def receive(self, partition: int, outcome: Outcome, ending: Ending) -> Any:
         task = int(ending.text)
+        if promise := [REPORT_FRAME + f[1:] for f in ending.frames if f.startswith(b"P")]:
+            promised = Ending(frames=promise)
+            self.promises[task] = Outcome.read(outcome.executor, promised, canonical=False)
         return task if self.destination.check(task, partition, outcome.root) else None
 
 

@@ -4,7 +4,7 @@ import time
 from collections.abc import Collection, Sequence
 from functools import cached_property
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 from vaws_spark.errors import ConfigurationError, UnsupportedOperationError, WriteError
 from vaws_spark.storage.staging import Partition, StagedFile, Staging
@@ -21,7 +21,7 @@ except ImportError as error:
         "Delta tables need the package's `delta` extra: pip install '.[delta]'"
     ) from error
 
-# A file that we wrote satisfies these, given the checks that queries/delta_writes.py puts in the query.
+# Our files satisfy these, given the checks that queries/delta_writes.py puts in the query.
 _FEATURES = {"appendOnly", "changeDataFeed", "checkConstraints", "deletionVectors", "invariants"}
 _FEATURES |= {"timestampNtz", "variantType", "generatedColumns", "columnMapping"}
 
@@ -77,10 +77,25 @@ class DeltaLog:
                 f"which {self._path} uses."
             )
 
-    def require_whole(self, paths: Collection[str]) -> None:
-        if paths and "deletion_vector" in self._actions.column_names:
-            vectors = zip(self.files(), self._actions["deletion_vector"].to_pylist(), strict=True)
-            if {path for path, vector in vectors if vector}.intersection(paths):
+    def require_removable(self, paths: Collection[str] | None) -> None:
+        """Refuse a removal that deltalake would log in a form that matches no file."""
+        actions = self._actions
+        logged = dict(zip(self.files(), actions["path"].to_pylist(), strict=True))
+        for path in logged if paths is None else paths:
+            if logged[path] != quote(path, "/!$&'()+,:;=@"):
+                raise UnsupportedOperationError(
+                    f"The log of {self._path} spells {logged[path]} in a way that deltalake cannot "
+                    "remove. Write to a new table."
+                )
+        if not paths:
+            return
+        if self.properties.get("delta.enableChangeDataFeed", "").lower() == "true":
+            raise UnsupportedOperationError(
+                f"{self._path} has a change data feed, which a partial overwrite would not feed."
+            )
+        if "deletion_vector" in actions.column_names:
+            vectors = dict(zip(logged, actions["deletion_vector"].to_pylist(), strict=True))
+            if any(map(vectors.get, paths)):
                 raise UnsupportedOperationError(
                     f"Some of the files to replace in {self._path} have deletion vectors. "
                     "Run REORG TABLE ... APPLY (PURGE) first, or overwrite the whole table."
@@ -92,19 +107,24 @@ class DeltaLog:
         files: Sequence[StagedFile],
         removing: Collection[str] | None,
         transaction: tuple[str, int] | None,
+        *,
+        overwrites: bool,
     ) -> None:
         """With `removing` None, the files replace all that the table has."""
-        self.require_whole(removing or ())
+        # Two overwrites with nothing to remove would both pass as appends. One marker stops that.
+        marker = ("vaws-overwrite", self._table.version() + 1) if overwrites else None
+        if overwrites:
+            self.require_removable(removing)
         now = int(time.time() * 1000)
         removals = [RemoveAction(path, True, now) for path in removing or ()]
-        actions = [*_add(staging, files, self.partition_by), *removals]
+        actions: list[Any] = [*_add(staging, files, self.partition_by), *removals]
         try:
             self._table.create_write_transaction(
                 actions,
                 "overwrite" if removing is None else "append",
                 self._table.schema(),
                 self.partition_by,
-                commit_properties=_properties(transaction),
+                commit_properties=_properties(transaction, marker),
             )
         except DeltaError as error:
             raise WriteError(f"The commit to {self._path} failed: {error}") from error
@@ -121,6 +141,8 @@ def create(
     partition_by: Sequence[str],
     transaction: tuple[str, int] | None,
 ) -> None:
+    # It comes first, so that the files of a write that is killed are known to be Delta's.
+    staging.java.makeDirectory(f"{staging.target}/_delta_log")
     try:
         create_table_with_add_actions(
             location(staging.target),
@@ -158,5 +180,5 @@ def _add(staging: Staging, files: Sequence[StagedFile], columns: Sequence[str]) 
     return actions
 
 
-def _properties(transaction: tuple[str, int] | None) -> CommitProperties:
-    return CommitProperties(app_transactions=transaction and [Transaction(*transaction)])
+def _properties(*transactions: tuple[str, int] | None) -> CommitProperties:
+    return CommitProperties(app_transactions=[Transaction(*t) for t in transactions if t] or None)

@@ -23,7 +23,8 @@ def statistics(path: str) -> str:
             continue
         nulls[column.name] = str(sum(chunk.null_count for chunk in chunks))
         filled = [chunk for chunk in chunks if chunk.num_values]
-        if filled and all(chunk.has_min_max for chunk in filled):
+        # A NaN fails the comparison, and Python's max() would pass over it.
+        if filled and all(c.has_min_max and c.min <= c.max for c in filled):
             try:
                 low, high = min(c.min for c in filled), max(c.max for c in filled)
                 least[column.name], most[column.name] = _bound(low, 0), _bound(high, 999)

@@ -70,9 +70,11 @@ public class Board extends scala.runtime.AbstractFunction2 {
   }
 
   void emitFrames(String ticket, long task, byte[][] frames) {
-    if (destination instanceof BiConsumer) {  // it takes the blocks, and Python the report
-      ((BiConsumer) destination).accept(Long.valueOf(task), frames);
-      frames = (byte[][]) Arrays.copyOfRange(frames, Math.max(0, frames.length - 1), frames.length);
+    if (destination instanceof BiConsumer) {  // it takes the blocks, and Python the rest
+      List blocks = new ArrayList(), rest = new ArrayList();
+      for (byte[] frame : frames) (frame.length > 0 && frame[0] == 'B' ? blocks : rest).add(frame);
+      ((BiConsumer) destination).accept(Long.valueOf(task), blocks);
+      frames = (byte[][]) rest.toArray(new byte[0][]);
     }
     long bytes = 0;
     for (byte[] frame : frames) bytes += frame.length;

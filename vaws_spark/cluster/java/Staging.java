@@ -43,6 +43,8 @@ public class Staging implements Serializable {
     return names.toString();
   }
 
+  public void makeDirectory(String path) throws IOException { files().mkdirs(new Path(path)); }
+
   public void write(String path, byte[] content) throws IOException {
     OutputStream file = files().create(new Path(path), false);
     try {
@@ -70,7 +72,12 @@ public class Staging implements Serializable {
 
   /** If a move cannot be undone this throws, and what was set aside stays in the directory. */
   public synchronized void discard() throws IOException {
-    for (; !undo.isEmpty(); undo.pop()) rename(((Path[]) undo.peek())[0], ((Path[]) undo.peek())[1]);
+    for (; !undo.isEmpty(); undo.pop()) {
+      Path[] back = (Path[]) undo.peek();
+      // The catalog makes a directory for a new table, where the old one was.
+      if (files().isDirectory(back[1]) && files().listStatus(back[1]).length == 0) files().delete(back[1], false);
+      rename(back[0], back[1]);
+    }
     files().delete(new Path(staging), true);
   }
 }

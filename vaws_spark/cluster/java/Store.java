@@ -5,6 +5,7 @@ import java.nio.ByteBuffer;
 import java.util.*;
 import org.apache.spark.*;
 import org.apache.spark.shuffle.*;
+import org.apache.spark.shuffle.sort.*;
 import scala.collection.JavaConverters;
 
 /**
@@ -13,7 +14,7 @@ import scala.collection.JavaConverters;
  */
 class Store extends scala.runtime.AbstractFunction2 implements Serializable {
   static final long serialVersionUID = 1;
-  static final int HEADER_BYTES = 6;
+  static final int HEADER_BYTES = 6, FEW_BUCKETS = 16, SMALL_BYTES = 16 << 20;
 
   final ShuffleHandle shuffle;
   final Folder folder;
@@ -39,8 +40,17 @@ class Store extends scala.runtime.AbstractFunction2 implements Serializable {
   }
 
   Object writeShuffle(Sorter blocks, TaskContext context) throws IOException {
+    ShuffleHandle handle = shuffle;
+    if (shuffle instanceof BypassMergeSortShuffleHandle) {
+      // That writer opens a file for each bucket, which is most of what a small task would cost.
+      ShuffleDependency dependency = ((BypassMergeSortShuffleHandle) shuffle).dependency();
+      if (dependency.partitioner().numPartitions() > FEW_BUCKETS
+          && SortShuffleManager.canUseSerializedShuffle(dependency) && blocks.endsWithin(SMALL_BYTES)) {
+        handle = new SerializedShuffleHandle(shuffle.shuffleId(), dependency);
+      }
+    }
     ShuffleWriter writer = SparkEnv.get().shuffleManager().getWriter(
-        shuffle, context.taskAttemptId(), context, context.taskMetrics().shuffleWriteMetrics());
+        handle, context.taskAttemptId(), context, context.taskMetrics().shuffleWriteMetrics());
     boolean written = false;
     try {
       writer.write(JavaConverters.asScalaIterator(blocks));
@@ -67,22 +77,27 @@ class Store extends scala.runtime.AbstractFunction2 implements Serializable {
   static class Sorter implements Iterator {
     final List forDriver = new ArrayList();
     final scala.collection.Iterator frames;
-    byte[] block;
+    final Deque ahead = new ArrayDeque();
 
     Sorter(scala.collection.Iterator frames) { this.frames = frames; }
 
-    public boolean hasNext() {
-      while (block == null && frames.hasNext()) {
+    /** Read ahead by about this many bytes, and return whether that was all. */
+    boolean endsWithin(long bytes) {
+      while (bytes > 0 && frames.hasNext()) {
         byte[] frame = (byte[]) frames.next();
-        if (frame[0] == 'B') block = frame;
-        else forDriver.add(frame);
+        (frame[0] == 'B' ? (Collection) ahead : forDriver).add(frame);
+        bytes -= frame.length;
       }
-      return block != null;
+      return bytes > 0;
+    }
+
+    public boolean hasNext() {
+      while (ahead.isEmpty() && frames.hasNext()) endsWithin(1);
+      return !ahead.isEmpty();
     }
 
     public Object next() {
-      byte[] frame = block;
-      block = null;
+      byte[] frame = (byte[]) ahead.poll();
       return new scala.Tuple2(Integer.valueOf(ByteBuffer.wrap(frame).getInt(1)), frame);
     }
   }

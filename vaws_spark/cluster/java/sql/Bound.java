@@ -24,10 +24,12 @@ public class Bound {
     if (top instanceof SubqueryExec && ((SubqueryExec) top).maxNumRows().isDefined()) {
       body = Fragment.limited(body, ((Integer) ((SubqueryExec) top).maxNumRows().get()).intValue());
     }
+    boolean isWritten = fragment.kind.equals("written");
+    if (isWritten) body = new ProjectExec(body.output(), body);  // see Canonical.ofProjected
     this.body = (SparkPlan) new CollapseCodegenStages(new java.util.concurrent.atomic.AtomicInteger()).apply(body);
     RDD computed = this.body.execute();
     // Some task has to write the file that holds an empty table's schema.
-    boolean needsTask = fragment.kind.equals("written") && computed.getNumPartitions() == 0;
+    boolean needsTask = isWritten && computed.getNumPartitions() == 0;
     rows = needsTask ? computed.context().parallelize(Scala.seqOf(), 1, Unsealed.ROWS) : computed;
   }
 

@@ -10,12 +10,14 @@ import org.apache.spark.sql.types.*;
 class Canonical {
   final StructType schema;
   final UnsafeProjection projection;
+  final int first;
   final int[] doubles, floats;
   boolean nested, sawNaN;
 
   /** Takes the columns from `first` on. */
   Canonical(StructType schema, int first) {
     this.schema = schema;
+    this.first = first;
     List columns = new ArrayList();
     int[] doubles = new int[schema.length()], floats = new int[schema.length()];
     int doubleCount = 0, floatCount = 0;
@@ -32,7 +34,13 @@ class Canonical {
   }
 
   UnsafeRow of(InternalRow row) {
-    UnsafeRow out = projection.apply(nested ? (InternalRow) rebuild(row, schema) : row);
+    return withOneNaN(projection.apply(nested ? (InternalRow) rebuild(row, schema) : row));
+  }
+
+  /** Saves a copy, for a row that a projection has just made and that may be changed. */
+  UnsafeRow ofProjected(UnsafeRow row) { return nested || first > 0 ? of(row) : withOneNaN(row); }
+
+  UnsafeRow withOneNaN(UnsafeRow out) {
     for (int i : doubles) {
       if (!Double.isNaN(out.getDouble(i))) continue;
       out.setDouble(i, Double.NaN);

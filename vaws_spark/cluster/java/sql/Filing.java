@@ -3,7 +3,6 @@ package vaws.sql;
 import java.io.*;
 import java.security.MessageDigest;
 import java.util.*;
-import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.fs.Path;
 import org.apache.hadoop.mapreduce.*;
 import org.apache.hadoop.mapreduce.task.TaskAttemptContextImpl;
@@ -11,7 +10,6 @@ import org.apache.spark.TaskContext;
 import org.apache.spark.api.python.PythonUtils;
 import org.apache.spark.sql.catalyst.InternalRow;
 import org.apache.spark.sql.catalyst.expressions.*;
-import org.apache.spark.sql.classic.SparkSession;
 import org.apache.spark.sql.execution.datasources.*;
 import org.apache.spark.sql.execution.datasources.parquet.ParquetFileFormat;
 import org.apache.spark.sql.types.*;
@@ -64,6 +62,21 @@ public class Filing implements Serializable {
 
   TaskAttemptContext attempt() { return new TaskAttemptContextImpl(conf.value(), new TaskAttemptID()); }
 
+  String digestOfBytes(Path file) {
+    InputStream bytes = null;
+    try {
+      bytes = file.getFileSystem(conf.value()).open(file);
+      MessageDigest sha = Sealer.sha256();
+      byte[] piece = new byte[1 << 16];
+      for (int length = bytes.read(piece); length >= 0; length = bytes.read(piece)) sha.update(piece, 0, length);
+      return Sealer.hex(sha.digest());
+    } catch (IOException e) {
+      throw new UncheckedIOException(e);
+    } finally {
+      org.apache.hadoop.io.IOUtils.closeStream(bytes);
+    }
+  }
+
   public String extension() { return factory.getFileExtension(attempt()); }
 
   /** Partition i reads the first counts[i] files of the i-th task. */
@@ -82,14 +95,13 @@ public class Filing implements Serializable {
     final Filing filing;
     final long task;
     final boolean keep;
-    final Sealer listed;
+    final Sealer listed, promised;
     final Saboteur saboteur;
-    final Canonical canonical, listing;
+    final Canonical canonical, listing, reading = new Canonical(ReadBack.SCHEMA, 0);
     final Object[] values;  // of the open file's partition, and last its digest
     Sealer content;
     OutputWriter out;
     int files;
-    long rows;
 
     Writer(Filing filing, TaskContext context, boolean keep, Sealer listed, Saboteur saboteur) {
       this.filing = filing;
@@ -97,6 +109,7 @@ public class Filing implements Serializable {
       this.keep = keep;
       this.listed = listed;
       this.saboteur = saboteur;
+      promised = new Sealer(context.partitionId(), 1, null);
       canonical = new Canonical(filing.schema, filing.partitionColumns);
       listing = new Canonical(filing.listing, 0);
       values = new Object[filing.listing.length()];
@@ -106,10 +119,9 @@ public class Filing implements Serializable {
     }
 
     void add(UnsafeRow whole) {
-      if (content == null || rows == filing.rowsPerFile || !isInOpenPartition(whole)) openFile(whole);
-      UnsafeRow row = canonical.of(whole);
+      if (content == null || content.rows == filing.rowsPerFile || !isInOpenPartition(whole)) openFile(whole);
+      UnsafeRow row = canonical.ofProjected(whole);
       content.add(0, row);
-      rows++;
       if (!keep) return;
       if (saboteur == null) out.write(row);
       else for (Object each : saboteur.onFirst(row)) out.write((InternalRow) each);
@@ -128,16 +140,24 @@ public class Filing implements Serializable {
         values[i] = first.isNullAt(i) ? null : first.getUTF8String(i).copy();
       }
       content = new Sealer(0, 1, null);
-      rows = 0;
       if (keep) out = filing.factory.newInstance(filing.file(task, files++).toString(), filing.data, filing.attempt());
     }
 
     void closeFile() {
       if (content == null) return;
-      values[filing.partitionColumns] = UTF8String.fromString(Sealer.hex(content.finish()));
+      Object digest = values[filing.partitionColumns] = UTF8String.fromString(Sealer.hex(content.finish()));
       listed.add(0, listing.of(new GenericInternalRow(values)));
       content = null;
+      if (!keep) return;
       onTaskCompletion(null);
+      Object[] expected = {digest, UTF8String.fromString(filing.digestOfBytes(filing.file(task, files - 1)))};
+      promised.add(0, reading.of(new GenericInternalRow(expected)));
+    }
+
+    /** Returns the report that a read-back of these files should give. */
+    String finish() {
+      closeFile();
+      return promised.report(false, 0, null);
     }
 
     public void onTaskCompletion(TaskContext context) {

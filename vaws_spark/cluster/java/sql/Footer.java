@@ -5,7 +5,7 @@ import java.util.*;
 import org.apache.hadoop.fs.Path;
 import org.apache.parquet.column.*;
 import org.apache.parquet.column.impl.ColumnReaderImpl;
-import org.apache.parquet.column.page.PageReadStore;
+import org.apache.parquet.column.page.*;
 import org.apache.parquet.column.statistics.Statistics;
 import org.apache.parquet.hadoop.ParquetFileReader;
 import org.apache.parquet.hadoop.metadata.*;
@@ -35,12 +35,13 @@ class Footer {
       Object expected = new SparkToParquetSchemaConverter(filing.conf.value()).convert(filing.data);
       require(described.getSchema().toString().equals(expected.toString()) && filing.data.json().equals(
           described.getKeyValueMetaData().get("org.apache.spark.sql.parquet.row.metadata")), "schema");
+      // Readers judge by the writer's name which statistics to believe.
+      require(described.getCreatedBy().startsWith(org.apache.parquet.Version.FULL_VERSION), "writer");
       for (Object each : file.getRowGroups()) {
         PageReadStore pages = file.readNextRowGroup();
         for (Object chunk : ((BlockMetaData) each).getColumns()) {
           ColumnDescriptor column = described.getSchema().getColumnDescription(((ColumnChunkMetaData) chunk).getPath().toArray());
-          ColumnReader values = new ColumnReaderImpl(column, pages.getPageReader(column), new PrimitiveConverter() {}, null);
-          checkChunk(file, (ColumnChunkMetaData) chunk, column, values);
+          checkChunk(file, (ColumnChunkMetaData) chunk, column, pages.getPageReader(column));
         }
       }
     } finally {
@@ -48,15 +49,24 @@ class Footer {
     }
   }
 
-  static void checkChunk(ParquetFileReader file, ColumnChunkMetaData chunk, ColumnDescriptor column, ColumnReader values)
+  static void checkChunk(ParquetFileReader file, ColumnChunkMetaData chunk, ColumnDescriptor column, PageReader reader)
       throws IOException {
     String name = chunk.getPath().toDotString();
     require(chunk.getBloomFilterOffset() < 0, "Bloom filter for " + name);
     PrimitiveType type = column.getPrimitiveType();
+    PrimitiveType.PrimitiveTypeName kind = type.getPrimitiveTypeName();
     OffsetIndex pages = file.readOffsetIndex(chunk);
     require(pages != null && pages.getFirstRowIndex(0) == 0, "page offsets for " + name);
     ColumnIndexBuilder index = ColumnIndexBuilder.getBuilder(type, ParquetProperties.DEFAULT_COLUMN_INDEX_TRUNCATE_LENGTH);
     Statistics whole = Statistics.createStats(type);
+    ColumnIndex claimed = file.readColumnIndex(chunk);
+    boolean hasBounds = claimed != null || chunk.getStatistics().hasNonNullValue();
+    // Readers also prune by the dictionary, if the footer says that it has every value.
+    require(chunk.getEncodingStats() != null, "encodings for " + name);
+    boolean byDictionary = !chunk.getEncodingStats().hasNonDictionaryEncodedPages();
+    Entries entries = new Entries();
+    ColumnReader values = new ColumnReaderImpl(column, reader, entries, null);
+    int present = column.getMaxDefinitionLevel();
     long left = chunk.getValueCount(), row = 0, offset = chunk.getFirstDataPageOffset();
     for (int page = 0; page < pages.getPageCount(); page++) {
       require(pages.getOffset(page) == offset, "page offsets for " + name);
@@ -68,16 +78,32 @@ class Footer {
           if (row >= end) break;
           row++;
         }
-        if (values.getCurrentDefinitionLevel() < column.getMaxDefinitionLevel()) seen.incrementNumNulls();
-        else addValue(values, type.getPrimitiveTypeName(), seen);
+        if (values.getCurrentDefinitionLevel() < present) seen.incrementNumNulls();
+        else if (byDictionary ? entries.isNew(values.getCurrentValueDictionaryID(), page) : hasBounds) addValue(values, kind, seen);
+        else values.skip();
         values.consume();
       }
       index.add(seen);
       whole.mergeStatistics(seen);
     }
-    ColumnIndex claimed = file.readColumnIndex(chunk), actual = index.build();
+    ColumnIndex actual = index.build();
     require(claimed == null || actual != null && claims(claimed).equals(claims(actual)), "page statistics for " + name);
     require(bearsOut(whole, chunk.getStatistics()), "statistics for " + name);
+  }
+
+  /** The last page on which each entry of a dictionary was seen. */
+  static class Entries extends PrimitiveConverter {
+    int[] pages;
+
+    public boolean hasDictionarySupport() { return true; }
+
+    public void setDictionary(org.apache.parquet.column.Dictionary dictionary) { pages = new int[dictionary.getMaxId() + 1]; }
+
+    boolean isNew(int entry, int page) {
+      if (pages[entry] == page + 1) return false;
+      pages[entry] = page + 1;
+      return true;
+    }
   }
 
   static void addValue(ColumnReader values, PrimitiveType.PrimitiveTypeName type, Statistics seen) {

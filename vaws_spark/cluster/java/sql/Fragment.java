@@ -2,16 +2,13 @@ package vaws.sql;
 
 import java.util.*;
 import org.apache.spark.broadcast.Broadcast;
-import org.apache.spark.rdd.RDD;
 import org.apache.spark.sql.catalyst.expressions.*;
-import org.apache.spark.sql.catalyst.expressions.codegen.LazilyGeneratedOrdering;
 import org.apache.spark.sql.catalyst.plans.QueryPlan;
 import org.apache.spark.sql.catalyst.plans.physical.*;
 import org.apache.spark.sql.execution.*;
 import org.apache.spark.sql.execution.exchange.*;
 import org.apache.spark.sql.execution.joins.CartesianProductExec;
 import org.apache.spark.sql.types.*;
-import scala.collection.immutable.Seq;
 
 /** The part of a physical plan between boundaries. Python supplies its inputs and runs its tasks. */
 public class Fragment {

@@ -5,7 +5,7 @@ import java.util.*;
 import java.util.concurrent.ConcurrentHashMap;
 import org.apache.spark.sql.catalyst.expressions.UnsafeRow;
 
-/** A stage's destination in the driver's JVM. A Board hands it each task's frames. */
+/** A stage's destination in the driver's JVM. A Board hands it each task's block frames. */
 public class Inbox implements java.util.function.BiConsumer {
   final Map byTask = new ConcurrentHashMap();  // frames, and once they are checked a Delivery
 
@@ -16,9 +16,7 @@ public class Inbox implements java.util.function.BiConsumer {
   /** Whether the task sent exactly the blocks that it reported. */
   public boolean check(long task, int mapper, byte[] root) throws IOException {
     Delivery delivery = new Delivery(root, mapper, Long.MAX_VALUE);
-    for (byte[] frame : (byte[][]) byTask.remove(Long.valueOf(task))) {
-      if (frame.length > 0 && frame[0] == 'B') delivery.add(frame);
-    }
+    for (Object frame : (List) byTask.remove(Long.valueOf(task))) delivery.add((byte[]) frame);
     if (!delivery.check(0, 1).isEmpty()) return false;
     byTask.put(Long.valueOf(task), delivery);
     return true;

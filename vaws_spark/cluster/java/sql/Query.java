@@ -3,6 +3,7 @@ package vaws.sql;
 import java.io.IOException;
 import java.util.*;
 import org.apache.spark.SparkContext;
+import org.apache.spark.shuffle.sort.SortShuffleManager;
 import org.apache.spark.sql.catalyst.plans.logical.*;
 import org.apache.spark.sql.classic.Dataset;
 import org.apache.spark.sql.classic.Dataset$;
@@ -10,7 +11,6 @@ import org.apache.spark.sql.classic.SparkSession;
 import org.apache.spark.sql.classic.SparkSession$;
 import org.apache.spark.sql.execution.*;
 import org.apache.spark.sql.internal.SQLConf;
-import scala.collection.immutable.Seq;
 
 /** One plan for all replicas, made in a copy of the user's session and cut into fragments. */
 public class Query {
@@ -33,6 +33,7 @@ public class Query {
       scala.Tuple2 setting = (scala.Tuple2) each;
       if (((String) setting._1()).startsWith("spark")) settings.put(setting._1(), setting._2());
     }
+    settings.put(SortShuffleManager.FETCH_SHUFFLE_BLOCKS_IN_BATCH_ENABLED_KEY(), String.valueOf(conf.fetchShuffleBlocksInBatch()));
     analyzed = frame.queryExecution().analyzed();
     sources = new Sources(session, own.sessionState().conf().parallelPartitionDiscoveryThreshold());
     // Delta may run jobs here to find its latest version. What they say is checked by the replay.

@@ -1,9 +1,7 @@
 package vaws.sql;
 
 import java.io.*;
-import java.security.MessageDigest;
 import java.util.*;
-import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.fs.Path;
 import org.apache.spark.*;
 import org.apache.spark.api.python.PythonUtils;
@@ -56,7 +54,7 @@ class ReadBack extends RDD {
       try {
         reading[0] = UTF8String.fromString(digestOfRows(file, canonical));
         Footer.check(file, filing);
-        reading[1] = UTF8String.fromString(digestOfBytes(file));
+        reading[1] = UTF8String.fromString(filing.digestOfBytes(file));
       } catch (Exception e) {  // the writer's fault, which must not look like the reader's
         reading[0] = UTF8String.fromString(e instanceof Footer.Wrong ? e.getMessage() : e.getClass().getName());
       }
@@ -76,17 +74,5 @@ class ReadBack extends RDD {
       if (rows instanceof Closeable) ((Closeable) rows).close();
     }
     return Sealer.hex(content.finish());
-  }
-
-  String digestOfBytes(Path file) throws IOException {
-    InputStream bytes = file.getFileSystem(filing.conf.value()).open(file);
-    try {
-      MessageDigest sha = Sealer.sha256();
-      byte[] piece = new byte[1 << 16];
-      for (int length = bytes.read(piece); length >= 0; length = bytes.read(piece)) sha.update(piece, 0, length);
-      return Sealer.hex(sha.digest());
-    } finally {
-      bytes.close();
-    }
   }
 }

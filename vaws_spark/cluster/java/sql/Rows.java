@@ -62,7 +62,7 @@ public class Rows extends RDD implements vaws.Equipped {
     final Sketch sketch;
     final Filing.Writer writer;
     boolean exact, ended, tampered;
-    long seen, records;
+    long seen;
 
     Frames(Rows stage, Partition partition, TaskContext context) {
       String flags = context.getLocalProperty("vaws.flags");
@@ -84,7 +84,7 @@ public class Rows extends RDD implements vaws.Equipped {
         if (input.hasNext()) take(input.next());
         else finish();
       }
-      if (saboteur != null && !tampered && !ready.isEmpty() && ((byte[]) ready.peek())[0] == 'B') {
+      if (saboteur != null && writer == null && !tampered && !ready.isEmpty() && ((byte[]) ready.peek())[0] == 'B') {
         tampered = true;
         for (Object frame : saboteur.onFirst(ready.poll())) ready.addFirst(frame);
         return hasNext();
@@ -113,18 +113,15 @@ public class Rows extends RDD implements vaws.Equipped {
       if (sketch != null) sketch.add(row);
       if (writer == null) sealer.add(bucket, row);
       else writer.add(row);
-      records++;
     }
 
     void finish() {
       ended = true;
-      if (writer != null) writer.closeFile();
+      if (writer != null) ready.add(("P" + writer.finish()).getBytes(StandardCharsets.UTF_8));
       // What sorts and hash tables yield depends on these, and otherwise on the rows alone.
       boolean spilled = context.taskMetrics().memoryBytesSpilled() > 0;
-      long memory = spilled ? 0 : context.taskMemoryManager().pageSizeBytes();
-      String report = "R{\"root\":\"" + Sealer.hex(sealer.finish()) + "\",\"records\":" + records
-          + ",\"exact\":" + exact + ",\"classes\":[],\"sizes\":\"" + Sealer.hex(sealer.roughSizes())
-          + "\",\"page\":" + memory + ",\"sketch\":" + (sketch == null ? "null" : sketch.json()) + "}";
+      long page = spilled ? 0 : context.taskMemoryManager().pageSizeBytes();
+      String report = "R" + sealer.report(exact, page, sketch == null ? null : sketch.json());
       ready.add(report.getBytes(StandardCharsets.UTF_8));
     }
   }

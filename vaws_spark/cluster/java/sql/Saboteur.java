@@ -2,7 +2,6 @@ package vaws.sql;
 
 import java.nio.charset.StandardCharsets;
 import java.util.*;
-import org.apache.spark.sql.catalyst.InternalRow;
 import org.apache.spark.sql.catalyst.expressions.*;
 import org.apache.spark.sql.types.*;
 import org.apache.spark.unsafe.types.UTF8String;

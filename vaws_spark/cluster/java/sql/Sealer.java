@@ -21,6 +21,7 @@ class Sealer {
   final int[] used;
   final long[] sizes;
   final java.io.ByteArrayOutputStream[] digests;
+  long rows;
 
   Sealer(int mapper, int buckets, Queue frames) {
     this.mapper = mapper;
@@ -60,6 +61,7 @@ class Sealer {
     Platform.putInt(buffers[bucket], Platform.BYTE_ARRAY_OFFSET + start, row.getSizeInBytes());
     row.writeToMemory(buffers[bucket], Platform.BYTE_ARRAY_OFFSET + start + 4);
     used[bucket] = end;
+    rows++;
     if (end >= blockBytes) flush(bucket);
   }
 
@@ -101,13 +103,14 @@ class Sealer {
     return level[0];
   }
 
-  /** One byte for each bucket: the logarithm of its size, to base 1.1. */
-  byte[] roughSizes() {
-    byte[] rough = new byte[sizes.length];
+  /** Finish, and return the JSON report. A bucket's size is one byte: its logarithm to base 1.1. */
+  String report(boolean exact, long page, String sketch) {
+    byte[] root = finish(), rough = new byte[sizes.length];
     for (int i = 0; i < rough.length; i++) {
       rough[i] = org.apache.spark.scheduler.MapStatus$.MODULE$.compressSize(sizes[i]);
     }
-    return rough;
+    return "{\"root\":\"" + hex(root) + "\",\"records\":" + rows + ",\"sizes\":\"" + hex(rough)
+        + "\",\"exact\":" + exact + ",\"classes\":[],\"page\":" + page + ",\"sketch\":" + sketch + "}";
   }
 
   static ByteBuffer frame(int bucket, char kind, int length) {

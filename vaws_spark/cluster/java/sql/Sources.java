@@ -1,7 +1,9 @@
 package vaws.sql;
 
+import java.io.IOException;
 import java.util.*;
 import org.apache.hadoop.fs.FileStatus;
+import org.apache.hadoop.fs.Path;
 import org.apache.spark.sql.catalyst.plans.QueryPlan;
 import org.apache.spark.sql.catalyst.plans.logical.Statistics;
 import org.apache.spark.sql.classic.SparkSession;
@@ -73,11 +75,32 @@ class Sources extends Rewrite {
         session, index.rootPaths(),
         (scala.collection.immutable.Map) vaws.Scheduler.read(InMemoryFileIndex.class, "parameters", index),
         Scala.some(files.schema()), NoopCache$.MODULE$, Scala.none(), Scala.none());
-    Set directories = new HashSet();
-    for (Object file : Scala.list(((InMemoryFileIndex) fresh).allFiles())) {
-      directories.add(((FileStatus) file).getPath().getParent());
-    }
+    if (sizes((InMemoryFileIndex) fresh).equals(sizes((InMemoryFileIndex) index))) return index;
     // If the driver made the first listing too, that is the snapshot which plain Spark would read.
-    return Math.max(directories.size(), index.rootPaths().size()) > parallelListingThreshold ? fresh : index;
+    try {
+      return isWide(Scala.list(index.rootPaths())) ? fresh : index;
+    } catch (IOException e) {
+      return fresh;
+    }
+  }
+
+  static Map sizes(InMemoryFileIndex index) {
+    Map sizes = new HashMap();
+    for (Object file : Scala.list(index.allFiles())) {
+      sizes.put(((FileStatus) file).getPath(), Long.valueOf(((FileStatus) file).getLen()));
+    }
+    return sizes;
+  }
+
+  boolean isWide(List paths) throws IOException {
+    if (paths.size() > parallelListingThreshold) return true;
+    for (Object path : paths) {
+      List directories = new ArrayList();
+      for (FileStatus each : ((Path) path).getFileSystem(session.sparkContext().hadoopConfiguration()).listStatus((Path) path)) {
+        if (each.isDirectory()) directories.add(each.getPath());
+      }
+      if (isWide(directories)) return true;
+    }
+    return false;
   }
 }

@@ -95,10 +95,7 @@ public class Sql {
   boolean isListedRightly(FileSourceScanExec scan) {
     if (!(scan.relation().location() instanceof InMemoryFileIndex)) return true;
     InMemoryFileIndex index = (InMemoryFileIndex) scan.relation().location();
-    Map sizes = new HashMap();
-    for (Object file : Scala.list(index.allFiles())) {
-      sizes.put(((FileStatus) file).getPath(), Long.valueOf(((FileStatus) file).getLen()));
-    }
+    Map sizes = Sources.sizes(index);
     try {
       for (Object each : Scala.list(index.rootPaths())) {
         FileStatus file = ((Path) each).getFileSystem(sc.hadoopConfiguration()).getFileStatus((Path) each);

@@ -40,6 +40,7 @@ public class Table {
     fields.put("location", isView ? "" : CatalogUtils.URIToString(found.location()));
     fields.put("columns", found.schema().json());
     fields.put("partition_by", Scala.list(found.partitionColumnNames()));
+    fields.put("options", scala.collection.JavaConverters.mapAsJavaMap(found.storage().properties()));
     List oddities = new ArrayList();
     if (found.bucketSpec().isDefined()) oddities.add("buckets");
     for (Object each : tracksPartitions() ? Scala.list(catalog.listPartitions(name, Scala.none())) : new ArrayList()) {
@@ -64,12 +65,12 @@ public class Table {
   static boolean isDelta(CatalogTable table) { return Scala.some("delta").equals(table.provider()); }
 
   /** A null location makes it a managed table. The schema of a Delta table is in its log. */
-  public void create(String format, String location, String schema, List partitionBy) {
+  public void create(String format, String location, String schema, List partitionBy, Map options) {
     java.net.URI uri = location == null ? null : CatalogUtils.stringToURI(location);
     CatalogTable table = (CatalogTable) Scala.make(CatalogTable.class, name,
         uri == null ? CatalogTableType.MANAGED() : CatalogTableType.EXTERNAL(),
         Scala.make(CatalogStorageFormat.class, Scala.some(uri), Scala.none(), Scala.none(), Scala.none(),
-            Boolean.FALSE, PythonUtils.toScalaMap(new HashMap())),
+            Boolean.FALSE, PythonUtils.toScalaMap(options)),
         DataType.fromJson(schema), Scala.some(format), Scala.seq(partitionBy));
     if (isDelta(table)) catalog.createTable(table, false, false);
     else new CreateDataSourceTableCommand(table, false).run(session);
@@ -88,6 +89,10 @@ public class Table {
     }
     if (found == null) return;
     catalog.createTable(found, false, false);
+    recoverPartitions();
+  }
+
+  public void recoverPartitions() throws Exception {
     if (tracksPartitions()) new RepairTableCommand(name, true, false, "MSCK REPAIR TABLE").run(session);
   }
 
