@@ -34,14 +34,22 @@ def test_an_honest_cluster_gives_plain_sparks_answer(spark, sc, control, answer,
 
 @pytest.mark.parametrize("number", QUERIES)
 @pytest.mark.parametrize("stages", ["map", "reduce"])
-def test_liars_in_each_kind_of_stage_do_not_change_it(
+def test_a_liar_in_each_kind_of_stage_does_not_change_it(
     spark, control, vaws_faults, answer, number, stages
 ):
     expected, kind = answer(number), ["drop", "alter", "duplicate"][number % 3]
-    liars = vaws_faults.inject(kind, *vaws_faults.executors[:2], stages=stages)
+    (liar,) = vaws_faults.inject(kind, stages=stages)
     assert vaws.verify(spark.sql(QUERIES[number])).collect() == expected
-    # These queries have so few tasks that a liar may get none.
+    # These queries have so few tasks that the liar may get none, or only some with no rows.
+    disputed = any(row.disputes for row in control.report().executors)
+    assert control.excluded == ({liar} if disputed else set())
+
+
+@pytest.mark.parametrize("number", [2, 11, 18])
+def test_two_colluders_cannot_outvote_three_replicas(spark, control, vaws_faults, answer, number):
+    expected = answer(number)
+    spark.conf.set("spark.vaws.replicas", "3")
+    liars = vaws_faults.inject("alter", *vaws_faults.executors[:2], style="colluding")
+    assert vaws.verify(spark.sql(QUERIES[number])).collect() == expected
+    assert control.excluded
     assert control.excluded <= liars
-    assert (
-        control.excluded >= {r.executor for r in control.report().executors if r.disputes} & liars
-    )

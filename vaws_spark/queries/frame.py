@@ -1,7 +1,7 @@
 """`VerifiedDataFrame`: PySpark builds the plans, and every action goes through a `Query`."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, wraps
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -293,9 +293,8 @@ def _delegate(owner: type, name: str, *, pins: bool = False) -> None:
         return self._call(getattr(self._plain, name), *arguments, **keywords)
 
     if original := getattr(owner, name, None):
-        method.__name__, method.__doc__ = name, original.__doc__
         method.__code__ = method.__code__.replace(co_name=name)  # for tracebacks and stage names
-        setattr(owner, name, method)
+        setattr(owner, name, wraps(original)(method))
 
 
 for _name in surface.LAZY + surface.SUBQUERIES:
