@@ -59,8 +59,8 @@ def test_an_impossible_local_cluster_is_refused_before_it_starts(executors):
         vaws.local_cluster(executors)
 
 
-def test_only_rdds_can_be_verified():
-    with pytest.raises(vaws.UnsupportedOperationError, match="takes an RDD, not list"):
+def test_only_rdds_and_data_frames_can_be_verified():
+    with pytest.raises(vaws.UnsupportedOperationError, match="or a DataFrame, not list"):
         vaws.verify([1, 2])
 
 
