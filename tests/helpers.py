@@ -11,6 +11,7 @@ from urllib.request import ProxyHandler, build_opener
 from uuid import uuid4
 
 import vaws_spark as vaws
+from vaws_spark.audit import events
 
 WORDS = [f"w{n * n % 211}" for n in range(4000)]
 COUNTS = Counter(WORDS)
@@ -95,6 +96,43 @@ def ui(sc, resource):
         return json.load(response)
 
 
+def cluster_with_jar(coordinates, executors, directory, conf):
+    """Left to itself, Ivy trusts a local Maven cache even where that lacks the jars."""
+    (settings := directory / "ivy.xml").write_text(
+        '<ivysettings><settings defaultResolver="central"/>'
+        '<resolvers><ibiblio name="central" m2compatible="true"/></resolvers></ivysettings>'
+    )
+    packages = {"spark.jars.ivySettings": str(settings), "spark.jars.packages": coordinates}
+    try:
+        return vaws.local_cluster(executors, {**packages, **conf})
+    except vaws.ClusterError as error:
+        if "unresolved dependency" not in str(error):
+            raise
+        import pytest  # not at the top, since bare executors import this module
+
+        pytest.skip(f"{coordinates} could not be fetched")
+
+
 def contents(directory):
     """Every file below a directory, with its bytes."""
     return {path: path.read_bytes() for path in Path(directory).rglob("*") if path.is_file()}
+
+
+HOSTILE = "<img src=x onerror=alert(1)>\x1b[2J"
+
+
+def history():
+    """The events of an application with two collusive groups and a loner."""
+    honest = "good-1", "good-2"
+    found = [
+        events.Settled("stage 1", 7, 2),
+        *(events.Executed(name, name, True, 9) for name in (*honest, "b")),
+        events.Released("job 1", {"stage 1": {frozenset(["b", "good-1"]): 5, frozenset("b"): 2}}),
+    ]
+    for partition, liars in enumerate([(HOSTILE, "b"), ("c", "d"), ("e",)]):
+        sides = events.Side(honest, "right", False), events.Side(liars, "wrong", True)
+        found.append(events.Disputed("stage 2", partition, sides, frozenset(honest + liars)))
+        difference = events.Difference(3, 4, (HOSTILE,))
+        for liar in liars:
+            found.append(events.Conviction(liar, "stage 2", partition, honest, 24, difference))
+    return found

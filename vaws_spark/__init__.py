@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from vaws_spark.api import controller, delta_sink, local_cluster, once, sql, verify
+    from vaws_spark.audit.ledger import Ledger
     from vaws_spark.audit.report import Report
     from vaws_spark.control import Controller
     from vaws_spark.errors import (
@@ -31,6 +32,7 @@ __all__ = [
     "ClusterError",
     "ConfigurationError",
     "Controller",
+    "Ledger",
     "NondeterministicJobError",
     "Report",
     "SourceChangedError",
@@ -52,6 +54,7 @@ __all__ = [
 
 _HOMES = {
     "Controller": "control",
+    "Ledger": "audit.ledger",
     "Report": "audit.report",
     "VerifiedRDD": "replication.rdd",
     "VerifiedDataFrame": "queries.frame",

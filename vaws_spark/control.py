@@ -3,13 +3,16 @@
 import logging
 import threading
 import time
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import networkx as nx
 from pyspark import SparkContext
 from pyspark.sql import DataFrame, SparkSession
 
-from vaws_spark.audit.report import ExecutorRow, Report
+from vaws_spark.audit.events import Alert
+from vaws_spark.audit.report import Report
 from vaws_spark.cluster.bridge import require_running
 from vaws_spark.errors import ConfigurationError
 from vaws_spark.queries.frame import VerifiedDataFrame
@@ -102,33 +105,33 @@ class Controller:
     def report(self) -> Report:
         """What each executor has done, and the evidence for each conviction."""
         if not (engine := self._surveyed()):
-            return Report("off", False, (), (), (), ())
+            return Report("off")
         mode = (self.settings if self._sc._jsc else engine.settings).mode
         with engine.lock:
             journal, roster = engine.journal, engine.roster
             rows = [
-                ExecutorRow(
-                    *executor,
-                    journal.executions[executor.id],
-                    journal.failures[executor.id],
-                    journal.disputes[executor.id],
-                    _verdict(engine, executor.domain),
-                )
-                for executor in sorted(engine.fleet.known.values(), key=lambda e: e.id.zfill(9))
+                journal.row(*e, _verdict(engine, e.domain)) for e in engine.fleet.known.values()
             ]
-            return Report(
-                mode,
-                engine.fleet.is_local,
-                tuple(rows),
-                tuple(journal.convictions),
-                tuple(journal.doubts(roster.convicted, roster.trusted)),
-                tuple(journal.ran_once),
+            return replace(
+                Report.of(journal, mode, rows, roster.convicted, roster.trusted),
+                single_process=engine.fleet.is_local,
+                ledger_problem=" ".join(engine.courier.problems.values()) or None,
             )
+
+    def on_event(self, callback: Callable[[Alert], object]) -> None:
+        """Call a function with each `Disputed`, `Conviction` and `Pardoned`, within a second.
+
+        It may run on any thread, and has run by the time the action returns. If it raises, that is
+        logged.
+        """
+        if self.settings.mode != "off":
+            self.engine.courier.callbacks.append(callback)
 
     def pardon(self, *names: str | int) -> None:
         """Lift convictions, given executor ids, hosts or domains, and forget their conflicts."""
         engine = self.engine
         with engine.lock:
+            engine.survey()
             convicted = engine.roster.convicted
             domains: set[str] = set()
             for name in map(str, names):
@@ -141,6 +144,7 @@ class Controller:
                 domains |= found
             for domain in domains:
                 engine.pardon(domain)
+        engine.courier.deliver()
 
     def verify(self, data: Any) -> Any:
         """See `vaws.verify`."""
@@ -176,12 +180,13 @@ def _verdict(engine: Engine, domain: str) -> str:
 
 
 def _patrol(engine: Engine) -> None:
-    """Between jobs: exclude new executors on convicted machines, and delete unused blocks."""
+    """Delete unused blocks, deliver events, and exclude new executors on convicted machines."""
     while not engine.bridge.is_stopped:
         try:
             while engine.chores:
                 engine.chores.popleft()()
-            if engine.banned:
+            engine.courier.deliver()
+            if engine.banned or engine.wanted:
                 engine.survey()
         except Exception:
             logger.debug("The patrol failed, as it does while Spark stops.", exc_info=True)

@@ -18,10 +18,14 @@ class Settings:
     """See docs/configuration.md. Durations are in seconds."""
 
     mode: str = "enforce"
+    policy: str = "quorum"
     replicas: int = 2
     max_faulty: int | None = None
     failure_domain: str | None = None
     trusted_hosts: frozenset[str] = frozenset()
+    check_rate: float = 1
+    ledger: str | None = None
+    ledger_samples: bool = False
     executor_wait: float = 60
     straggler_wait: float = 10
     task_timeout: float = 12 * 3600
@@ -51,10 +55,13 @@ class Settings:
         return cls(**values)
 
 
-def _mode(text: str) -> str:
-    if text.lower() not in ("enforce", "observe", "off"):
-        raise ValueError("enforce, observe or off")
-    return text.lower()
+def _one_of(*choices: str) -> Callable[[str], str]:
+    def read(text: str) -> str:
+        if text.lower() not in choices:
+            raise ValueError(f"{', '.join(choices[:-1])} or {choices[-1]}")
+        return text.lower()
+
+    return read
 
 
 def _at_least(least: int) -> Callable[[str], int]:
@@ -77,6 +84,16 @@ def _failure_domain(text: str) -> str:
     return text
 
 
+def _rate(text: str) -> float:
+    if not re.fullmatch(r"[0-9]*\.?[0-9]+", text) or not 0 < float(text) <= 1:
+        raise ValueError("a number above 0, and at most 1")
+    return float(text)
+
+
+def _flag(text: str) -> bool:
+    return _one_of("true", "false")(text) == "true"
+
+
 def _names(text: str) -> frozenset[str]:
     return frozenset(text.replace(",", " ").split())
 
@@ -89,11 +106,15 @@ def _duration(text: str) -> float:
 
 
 _KEYS: dict[str, tuple[str, Callable[[str], Any]]] = {
-    PREFIX + "mode": ("mode", _mode),
+    PREFIX + "mode": ("mode", _one_of("enforce", "observe", "off")),
+    PREFIX + "policy": ("policy", _one_of("quorum", "paper")),
     PREFIX + "replicas": ("replicas", _at_least(2)),
     PREFIX + "maxFaulty": ("max_faulty", _at_least(0)),
     PREFIX + "failureDomain": ("failure_domain", _failure_domain),
     PREFIX + "trustedHosts": ("trusted_hosts", _names),
+    PREFIX + "checkRate": ("check_rate", _rate),
+    PREFIX + "ledger": ("ledger", lambda text: text or None),
+    PREFIX + "ledgerSamples": ("ledger_samples", _flag),
     PREFIX + "executorWait": ("executor_wait", _duration),
     PREFIX + "stragglerWait": ("straggler_wait", _duration),
     PREFIX + "taskTimeout": ("task_timeout", _duration),

@@ -41,6 +41,9 @@ LAZY = {
     "freqItems": lambda df: df.freqItems(["k"]).selectExpr("sort_array(k_freqItems)"),
     "groupBy": lambda df: df.groupBy("k").pivot("v").sum("id"),
     "join": lambda df: df.join(df.sparkSession.range(3), on="id"),
+    "lateralJoin": lambda df: df.lateralJoin(
+        df.sparkSession.range(1).select(F.col("k").outer() + 1)
+    ),
     "localCheckpoint": lambda df: df.localCheckpoint(),
     "na": lambda df: df.na.fill(7).na.replace(7, 8).na.drop(),
     "randomSplit": lambda df: df.randomSplit([1.0, 1.0], seed=1)[1],
@@ -100,6 +103,7 @@ def test_plain_spark_cannot_be_handed_one(spark, plain):
     for attempt in [
         lambda: plain.union(verified),
         lambda: F.broadcast(verified),
+        lambda: plain.id.isin(verified.select("k")),
         lambda: spark.sql("SELECT * FROM {t}", t=verified),
         lambda: (
             plain.groupBy("k")

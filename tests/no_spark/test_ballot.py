@@ -154,15 +154,15 @@ def test_colluders_cannot_shake_off_an_honest_witness_by_interrupting_the_stage(
             assert {work.domain for work in world.log[last_primary:]} == {"0", "1"}
 
 
-@pytest.mark.parametrize("domains", [2, 3, 5, 11])
-def test_a_coin_flip_is_never_blamed_on_anyone(domains):
+@pytest.mark.parametrize(("domains", "runs"), [(2, 300), (3, 2000), (5, 2000), (11, 2000)])
+def test_a_coin_flip_is_never_blamed_on_anyone(domains, runs):
     endings = Counter()
-    for seed in range(300):
+    for seed in range(runs):
         world = World(domains, lambda _, world: world.dice.choice([RIGHT, WRONG]), seed=seed)
         ending = world.run(1)
         endings[ending is Nondeterminism or len(world.log) == 2] += 1
         assert not world.roster.convicted
-    assert endings == {True: 300}
+    assert endings == {True: runs}
 
 
 def test_bytes_that_differ_only_in_their_encoding_blame_nobody():

@@ -33,8 +33,9 @@ def test_text_from_executors_stays_text_in_terminals_and_notebooks():
     hostile = "<script>\x1b[2J"
     conviction = Conviction("1", "stage 1", 0, ("0", "2"), 24, Difference(1, 1, (hostile,)))
     row = ExecutorRow("1", hostile, "1", 3, 0, 1, "excluded")
-    report = Report("enforce", False, (row,), (conviction,), (), ())
+    report = Report("enforce", (row,), (conviction,))
     assert "\x1b" not in str(report)
+    assert "\x1b" not in report.to_html()
     assert "<script>" not in report._repr_html_()
     assert report._repr_html_().count("&lt;script&gt;") == 2
 

@@ -180,7 +180,7 @@ def test_what_is_constant_in_a_process_but_differs_between_them_is_reported(sc, 
     flips = coins.map(lambda n: random.Random(f"{os.getppid()} {n}").random() < 0.5)
     with pytest.raises(vaws.NondeterministicJobError):
         flips.collect()
-    assert "Convicted" not in caplog.text
+    assert '"conviction"' not in caplog.text
 
 
 @pytest.mark.parametrize("loss", ["unpersisted", "evicted"])

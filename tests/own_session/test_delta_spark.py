@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pyspark
 import pytest
-from helpers import is_first, rows
+from helpers import cluster_with_jar, is_first, rows
 from pyspark.errors import StreamingQueryException
 from pyspark.sql import functions as F
 
@@ -12,30 +12,16 @@ import vaws_spark as vaws
 from vaws_spark.testing.faults import Faults
 
 JAR = f"io.delta:delta-spark_{pyspark.__version__[:3]}_2.13:4.4.1"
-CENTRAL_ONLY = """<ivysettings>
-  <settings defaultResolver="central"/>
-  <resolvers><ibiblio name="central" m2compatible="true"/></resolvers>
-</ivysettings>"""
 
 
 @pytest.fixture(scope="module")
 def spark(tmp_path_factory):
-    # Left to itself, Ivy trusts a local Maven cache even where that lacks the jars.
-    (ivy := tmp_path_factory.mktemp("ivy") / "settings.xml").write_text(CENTRAL_ONLY)
     conf = {
-        "spark.jars.ivySettings": str(ivy),
-        "spark.jars.packages": JAR,
         "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
         "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
         "spark.databricks.delta.snapshotPartitions": 2,
     }
-    try:
-        cluster = vaws.local_cluster(3, conf)
-    except vaws.ClusterError as error:
-        if "unresolved dependency" not in str(error):
-            raise
-        pytest.skip(f"{JAR} could not be fetched")
-    with cluster:
+    with cluster_with_jar(JAR, 3, tmp_path_factory.mktemp("ivy"), conf) as cluster:
         yield cluster
 
 

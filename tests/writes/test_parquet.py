@@ -174,3 +174,9 @@ def test_check_names_the_files_that_changed(sales, path):
         f"changed:    {first.name}\nmissing:    {second.name}\nunrecorded: other.parquet\n"
         "Files: 1 intact, 1 changed, 1 missing, 1 unrecorded.\n",
     )
+
+
+def test_timestamps_that_the_file_would_cut_short_are_refused(spark, path, set_conf):
+    set_conf("spark.sql.parquet.outputTimestampType", "timestamp_millis")
+    with pytest.raises(vaws.WriteError, match="TIMESTAMP_MILLIS"):
+        vaws.verify(spark.range(3).selectExpr("timestamp_micros(id) at")).write.parquet(path)

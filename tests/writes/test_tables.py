@@ -154,3 +154,13 @@ def test_a_replacement_that_fails_at_the_last_moment_is_undone(sales, table, mon
     with pytest.raises(OSError, match="no space"):
         vaws.verify(sales.select("id")).write.saveAsTable("t", mode="overwrite")
     assert table() == before
+
+
+def test_frames_made_before_an_insert_see_it(spark):
+    spark.sql("CREATE TABLE t (ids array<bigint>, pair struct<a: double>) USING parquet")
+    earlier = spark.table("t")
+    assert earlier.count() == 0
+    vaws.sql(spark, "INSERT INTO t VALUES (array(1), named_struct('a', 2))")
+    assert rows(earlier) == rows(vaws.verify(earlier)) == ["Row(ids=[1], pair=Row(a=2.0))"]
+    with pytest.raises(vaws.WriteError, match="pair is struct"):
+        vaws.sql(spark, "INSERT INTO t VALUES (null, named_struct('a', 2, 'b', 3))")

@@ -5,15 +5,56 @@ from dataclasses import dataclass, field
 from datetime import datetime, timezone
 
 
-@dataclass(frozen=True)
+def now() -> datetime:
+    return datetime.now(timezone.utc)
+
+
+def plain(value: datetime | frozenset[str]) -> str | list[str]:
+    """For `json.dumps`."""
+    return value.isoformat() if isinstance(value, datetime) else sorted(value)
+
+
+@dataclass(frozen=True, slots=True)
 class Executed:
     executor: str
+    domain: str
     answered: bool
+    count: int = 1
+
+
+@dataclass(frozen=True)
+class Settled:
+    """Partitions got an accepted answer, some of them without a check."""
+
+    stage: str
+    partitions: int
+    unchecked: int
+
+
+@dataclass(frozen=True)
+class Side:
+    """The domains that gave one answer. It is `wrong` only if a verdict says so."""
+
+    domains: tuple[str, ...]
+    digest: str
+    wrong: bool
 
 
 @dataclass(frozen=True)
 class Disputed:
+    stage: str
+    partition: int
+    sides: tuple[Side, ...]
     executors: frozenset[str]
+    time: datetime = field(default_factory=now)
+
+    @property
+    def domains(self) -> list[str]:
+        return sorted({domain for side in self.sides for domain in side.domains})
+
+    @property
+    def wrong(self) -> list[str]:
+        return sorted({domain for side in self.sides if side.wrong for domain in side.domains})
 
 
 @dataclass(frozen=True)
@@ -24,6 +65,10 @@ class Difference:
     expected_records: int
     missing: tuple[str, ...] = ()
     unexpected: tuple[str, ...] = ()
+
+    @property
+    def text(self) -> str:
+        return "\n".join(self.lines())
 
     def lines(self) -> list[str]:
         lines = [f"{self.records:,} records against {self.expected_records:,}"]
@@ -40,13 +85,14 @@ class Conviction:
     backers: tuple[str, ...]
     runs: int
     difference: Difference
-    time: datetime = field(default_factory=lambda: datetime.now(timezone.utc))
+    time: datetime = field(default_factory=now)
 
 
 @dataclass(frozen=True)
 class Pardoned:
     domain: str
     mistrial: bool = False  # the job turned out to be nondeterministic
+    time: datetime = field(default_factory=now)
 
 
 @dataclass(frozen=True)
@@ -60,6 +106,8 @@ class Released:
 
     job: str
     backing: Mapping[str, Mapping[frozenset[str], int]]
+    time: datetime = field(default_factory=now)
 
 
-Event = Executed | Disputed | Conviction | Pardoned | RanOnce | Released
+Alert = Disputed | Conviction | Pardoned
+Event = Alert | Executed | Settled | RanOnce | Released

@@ -1,98 +1,148 @@
-"""The report on one application, as text and as HTML."""
+"""The report on one application or on a ledger, as text, JSON and HTML."""
 
-from dataclasses import astuple, dataclass, fields
-from html import escape
+import json
+from collections.abc import Iterable, Sequence, Set
+from dataclasses import asdict, dataclass, fields
 
-from vaws_spark.audit.events import Conviction
-from vaws_spark.audit.journal import Doubt
+from vaws_spark.audit.events import Conviction, Disputed, plain
+from vaws_spark.audit.journal import Doubt, Edge, ExecutorRow, Journal
 
 _NAMES_SHOWN = 10
-
-
-@dataclass(frozen=True)
-class ExecutorRow:
-    executor: str
-    host: str
-    domain: str
-    executions: int
-    failures: int
-    disputes: int
-    verdict: str  # clear, trusted, convicted, excluded or pardoned
+_ROWS_SHOWN = 40
 
 
 @dataclass(frozen=True, repr=False)
 class Report:
     """Prints in a terminal and renders in a notebook."""
 
-    mode: str
-    single_process: bool
-    executors: tuple[ExecutorRow, ...]
-    convictions: tuple[Conviction, ...]
-    doubts: tuple[Doubt, ...]
-    ran_once: tuple[str, ...]
+    mode: str  # spark.vaws.mode, or "ledger"
+    executors: tuple[ExecutorRow, ...] = ()
+    convictions: tuple[Conviction, ...] = ()
+    doubts: tuple[Doubt, ...] = ()
+    ran_once: tuple[str, ...] = ()
+    disputes: tuple[Disputed, ...] = ()
+    edges: tuple[Edge, ...] = ()
+    partitions: int = 0
+    unchecked: int = 0  # partitions that a spot check passed over
+    single_process: bool = False
+    ledger_problem: str | None = None
+
+    @classmethod
+    def of(
+        cls,
+        journal: Journal,
+        mode: str,
+        rows: Iterable[ExecutorRow],
+        convicted: Set[str],
+        trusted: Set[str],
+    ) -> "Report":
+        return cls(
+            mode,
+            tuple(sorted(rows, key=lambda row: row.executor.zfill(9))),
+            tuple(journal.convictions),
+            tuple(journal.doubts(convicted, trusted)),
+            tuple(journal.ran_once),
+            tuple(journal.disputed),
+            tuple(journal.edges()),
+            journal.partitions,
+            journal.unchecked,
+        )
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self), default=plain)
+
+    def to_html(self) -> str:
+        """A whole page, which loads nothing from elsewhere."""
+        from vaws_spark.audit.page import render
+
+        return render(self, whole_page=True)
+
+    def _repr_html_(self) -> str:
+        from vaws_spark.audit.page import render
+
+        return render(self, whole_page=False)
 
     def __str__(self) -> str:
-        table = self._table()
-        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        rows = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
-        notes = ["\n  ".join(note) for note in self._notes()]
-        return "\n\n".join([self._headline(), "\n".join(rows), *notes])
+        paragraphs = [self.headline(), self._table()]
+        for title, details in [*self._evidence(), *self.notes()]:
+            paragraphs.append("\n  ".join(map(printable, [title, *details])))
+        return "\n\n".join(filter(None, paragraphs))
 
     __repr__ = __str__
 
-    def _repr_html_(self) -> str:
-        header, *rows = self._table()
-        lines = [f"<p><b>{escape(self._headline())}</b></p>", "<table>", _html_row("th", header)]
-        lines += [*(_html_row("td", row) for row in rows), "</table>"]
-        for title, *details in self._notes():
-            lines.append(f"<p>{escape(title)}</p>")
-            if details:
-                lines.append("<pre>{}</pre>".format(escape("\n".join(details))))
-        return "\n".join(lines)
-
-    def _headline(self) -> str:
+    def headline(self) -> str:
         if self.mode == "off":
             return "vaws-spark: verification is off (spark.vaws.mode=off)"
         executions = sum(row.executions for row in self.executors)
+        workers = _count(len(self.executors), "domain" if self.mode == "ledger" else "executor")
+        cost = (
+            f" ({executions / self.partitions:.2f} for each partition)" if self.partitions else ""
+        )
         return (
-            f"vaws-spark ({self.mode}): {_count(executions, 'execution')} on "
-            f"{_count(len(self.executors), 'executor')}, "
+            f"vaws-spark ({self.mode}): {_count(executions, 'execution')} on {workers}{cost}, "
             f"{_count(len(self.convictions), 'conviction')}"
         )
 
-    def _table(self) -> list[list[str]]:
-        header = [field.name for field in fields(ExecutorRow)]
-        return [header, *([printable(str(c)) for c in astuple(row)] for row in self.executors)]
+    def columns(self) -> list[str]:
+        """Those of the table of work. A ledger knows only domains."""
+        return [field.name for field in fields(ExecutorRow)][2 * (self.mode == "ledger") :]
 
-    def _notes(self) -> list[list[str]]:
-        """Paragraphs, each a title and its details."""
-        notes = []
+    def notes(self) -> list[tuple[str, list[str]]]:
+        """What was not verified, or is in doubt: each a title and its details."""
+        notes: list[tuple[str, list[str]]] = []
+        if self.ledger_problem:
+            notes.append((self.ledger_problem, []))
         if self.single_process:
             notes.append(
-                ["There was one trusted process. Running twice checked only for nondeterminism."]
+                (
+                    "There was one trusted process. Running twice checked only for nondeterminism.",
+                    [],
+                )
             )
         elif trusted := sorted({row.domain for row in self.executors if row.verdict == "trusted"}):
-            notes.append([f"Tasks on trusted hosts ran once: {', '.join(trusted)}"])
-        for each in self.convictions:
-            notes.append(
-                [
-                    f"Convicted {each.domain} on partition {each.partition} of {each.stage}",
-                    f"contradicted by {', '.join(each.backers)}, who agreed in {each.runs} runs",
-                    *each.difference.lines(),
-                ]
-            )
+            notes.append((f"Tasks on trusted hosts ran once: {listed(trusted)}", []))
+        if self.unchecked:
+            share = f"{self.unchecked:,} of {_count(self.partitions, 'partition')}"
+            notes.append((f"{share} ran once, unchecked (spark.vaws.checkRate).", []))
         if self.doubts:
-            notes.append(
-                ["Released before a conviction:", *_latest([*map(_describe, self.doubts)])]
-            )
+            notes.append(("Released before a conviction:", _latest([*map(_describe, self.doubts)])))
         if self.ran_once:
-            notes.append(["Ran once, unverified, as asked:", *_latest([*self.ran_once])])
-        return [[*map(printable, note)] for note in notes]
+            notes.append(("Ran once, unverified, as asked:", _latest([*self.ran_once])))
+        return notes
+
+    def _table(self) -> str:
+        rows = self.executors
+        if len(rows) > _ROWS_SHOWN:
+            rows = tuple(sorted(rows, key=lambda row: row.verdict == "clear")[:_ROWS_SHOWN])
+        names = self.columns()
+        table = [names, *([printable(str(getattr(row, name))) for name in names] for row in rows)]
+        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
+        hidden = len(self.executors) - len(rows)
+        return "\n".join(lines + [f"({hidden:,} more, in the JSON and the HTML)"] * bool(hidden))
+
+    def _evidence(self) -> list[tuple[str, list[str]]]:
+        earlier = len(self.convictions) - _NAMES_SHOWN
+        return [(f"({_count(earlier, 'earlier conviction')})", [])] * (earlier > 0) + [
+            (
+                f"Convicted {each.domain} on partition {each.partition} of {each.stage}",
+                [
+                    f"contradicted by {listed(each.backers)}, who agreed in {each.runs} runs",
+                    *each.difference.lines(),
+                ],
+            )
+            for each in self.convictions[-_NAMES_SHOWN:]
+        ]
 
 
 def printable(text: str) -> str:
     """Executors supply host names and records, which must not steer a terminal."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def listed(names: Sequence[str]) -> str:
+    more = len(names) - _NAMES_SHOWN
+    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def _describe(doubt: Doubt) -> str:
@@ -111,7 +161,3 @@ def _latest(lines: list[str]) -> list[str]:
 
 def _count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
-def _html_row(tag: str, cells: list[str]) -> str:
-    return "<tr>{}</tr>".format("".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells))

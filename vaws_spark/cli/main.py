@@ -1,13 +1,12 @@
 """Argument parsing. Each command imports what it needs, so that `--help` is quick."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from vaws_spark.errors import VawsError
+from vaws_spark.cli import ledger, simulation
+from vaws_spark.cli.messages import errors_as_messages
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -29,7 +28,7 @@ def demo(
     """Count words on five executors, one of which silently drops some."""
     from vaws_spark.cli.demo import run
 
-    with _errors_as_messages():
+    with errors_as_messages():
         run(files or [])
 
 
@@ -40,7 +39,7 @@ def check(
     """Say which of a table's files differ from what its verified writes recorded."""
     from vaws_spark.storage import manifest
 
-    with _errors_as_messages():
+    with errors_as_messages():
         findings = vars(manifest.check(path))
     intact = findings.pop("intact")
     for state, names in findings.items():
@@ -51,10 +50,7 @@ def check(
     raise typer.Exit(1 if counts else 0)
 
 
-@contextmanager
-def _errors_as_messages() -> Iterator[None]:
-    try:
-        yield
-    except VawsError as error:
-        typer.echo(f"Error: {error}", err=True)
-        raise typer.Exit(1) from error
+app.command()(ledger.report)
+app.command()(ledger.pardon)
+app.command()(simulation.simulate)
+app.command()(simulation.evaluate)

@@ -11,6 +11,7 @@ from pyspark.sql.types import (
     BinaryType,
     DataType,
     MapType,
+    NullType,
     StructField,
     StructType,
 )
@@ -119,14 +120,27 @@ def nullable(kind: DataType) -> StructType:
 
 def _require_compatible(own: StructField, field: StructField, *, casts: bool) -> None:
     given, wanted = own.dataType, field.dataType
-    if given == wanted or (
-        casts and isinstance(given, AtomicType) and isinstance(wanted, AtomicType)
-    ):
+    if given == wanted:
         return
-    if nullable(given) != nullable(wanted):
+    if nullable(given) != nullable(wanted) and not (casts and _has_the_shape(given, wanted)):
         raise WriteError(
             f"The column {field.name} is {given.simpleString()}, but {wanted.simpleString()} in "
             "the table. Cast it first."
         )
     if '":false' in wanted.json():
         raise WriteError(f"The column {field.name} may hold nulls where the table forbids them.")
+
+
+def _has_the_shape(given: DataType, wanted: DataType) -> bool:
+    """Whether only simple values differ. `DataFrame.to` would drop a field in silence."""
+    if isinstance(given, ArrayType) and isinstance(wanted, ArrayType):
+        return _has_the_shape(given.elementType, wanted.elementType)
+    if isinstance(given, MapType) and isinstance(wanted, MapType):
+        return _has_the_shape(given.keyType, wanted.keyType) and _has_the_shape(
+            given.valueType, wanted.valueType
+        )
+    if isinstance(given, StructType) and isinstance(wanted, StructType):
+        return given.names == wanted.names and all(
+            _has_the_shape(f.dataType, wanted[f.name].dataType) for f in given
+        )
+    return isinstance(given, (AtomicType, NullType)) and isinstance(wanted, AtomicType)

@@ -43,8 +43,7 @@ class VerifiedDataFrame(DataFrame):
         if isinstance(frame, cls):
             return frame
         _require_batch(frame)
-        for plan in jvm.logical_plans(frame):
-            operators.require_not_run(bench.nodes(plan))
+        operators.require_not_run(bench.nodes(jvm.plan_as_given(frame)))
         return cls(bench, frame, frozenset())
 
     @classmethod
@@ -210,8 +209,10 @@ class VerifiedDataFrame(DataFrame):
         raise UnsupportedOperationError(
             "Plain Spark was given a verified DataFrame, which would leave it unverified. Put a "
             "verified one first, as in vaws.verify(plain).join(verified), and write "
-            "df.hint('broadcast') for broadcast(df)."
+            "df.hint('broadcast') for broadcast(df), and a semi join for isin(df)."
         )
+
+    _get_object_id = _jdf  # what Py4J asks of an argument
 
     def _locally(self, action: Callable[[DataFrame], Any]) -> Any:
         name = call_site()

@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 
 _PLANNING = {
     "spark.sql.adaptive.enabled": "false",  # it would run the stages by itself
-    "spark.sql.optimizer.metadataOnly": "false",
     "spark.sql.sources.parallelPartitionDiscovery.threshold": str(2**31 - 1),
     # Inputs are resized one branch of a union at a time.
     "spark.sql.unionOutputPartitioning": "false",
@@ -136,10 +135,11 @@ def parse(spark: SparkSession, text: str) -> Any:
     return spark._jsparkSession.sessionState().sqlParser().parsePlan(text)
 
 
-def logical_plans(frame: DataFrame) -> tuple[Any, Any]:
-    """Before analysis, which runs scripts, and after it, which turns statements into commands."""
+def plan_as_given(frame: DataFrame) -> Any:
+    """From before analysis, which runs scripts, unless only analysis shows what it is."""
     execution = frame._jdf.queryExecution()
-    return execution.logical(), execution.analyzed()
+    is_hidden = (plan := execution.logical()).nodeName() == "PlanWithUnresolvedIdentifier"
+    return execution.analyzed() if is_hidden else plan
 
 
 def with_child(spark: SparkSession, node: Any, child: Any) -> Any:

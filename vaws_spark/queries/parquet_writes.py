@@ -17,6 +17,12 @@ def write_parquet(
 ) -> list[StagedFile]:
     """`prepare` runs once the files are verified, just before they are moved."""
     columns.require_distinct(frame)
+    key = "spark.sql.parquet.outputTimestampType"
+    if (
+        str(frame.sparkSession.conf.get(key)).upper() == "TIMESTAMP_MILLIS"
+        and '"timestamp"' in frame.schema.json()
+    ):
+        raise WriteError(f"{key} is TIMESTAMP_MILLIS, which would not read back as computed.")
     partition_by = request.partition_by  # directories are spelt as asked, as in Spark
     columns.partition_columns(frame.schema, partition_by)
     dynamic = request.is_dynamic and bool(partition_by)

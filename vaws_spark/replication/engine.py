@@ -9,12 +9,15 @@ from typing import Any
 
 from pyspark import SparkContext
 
+from vaws_spark.audit.courier import Courier
 from vaws_spark.audit.events import Conviction, Pardoned
 from vaws_spark.audit.journal import Journal
 from vaws_spark.cluster.bridge import Bridge
 from vaws_spark.cluster.fleet import DRIVER, Fleet
 from vaws_spark.errors import ConfigurationError
 from vaws_spark.settings import Settings
+from vaws_spark.trust.case import Case
+from vaws_spark.trust.couples import Couples
 from vaws_spark.trust.roster import Roster
 from vaws_spark.worker.sabotage import Fault
 
@@ -29,13 +32,18 @@ class Engine:
         self.bridge = Bridge(sc)
         self.fleet = Fleet(self.bridge, settings.failure_domain)
         self.roster = Roster()
-        self.journal = Journal()
+        self.couples = Couples(self.roster)  # these two serve only the paper's policy
+        self.mismatches: dict[str, tuple[str, Case]] = {}  # each domain's last, with its stage
+        self.courier = Courier(sc.applicationId)
+        self.journal = Journal(self.courier.post)
         self.faults: tuple[Fault, ...] = ()
         self.chores: deque[Callable[[], Any]] = deque()  # left by finalizers, which must not block
         self.stage_numbers, self.job_numbers = count(1), count(1)
         self.max_failures: int = self.bridge.scheduler.maxTaskFailures()
         self.memory = self.bridge.sc.emptyRDD()._memory_limit() << 19  # half, in bytes
         self.banned: set[str] = set()  # convicted other than under `observe`
+        self.wanted: set[str] = set()  # convicted in the ledger, and not seen here yet
+        self.reread_settings()
 
     def reread_settings(self) -> Settings:
         settings = self._read_settings()
@@ -45,6 +53,9 @@ class Engine:
                 f"{self.fleet.failure_domain}. Unset it, or start a new session."
             )
         self.settings = replace(settings, failure_domain=self.settings.failure_domain)
+        convicted = self.courier.use_ledger(settings.ledger, with_samples=settings.ledger_samples)
+        with self.lock:
+            self.wanted |= convicted
         return self.settings
 
     def survey(self) -> None:
@@ -52,6 +63,10 @@ class Engine:
         with self.lock:
             fleet = self.fleet
             fleet.refresh()
+            if self.wanted and (arrived := self.wanted & fleet.slots_by_domain().keys()):
+                self.wanted -= arrived
+                self.roster.convict(arrived)
+                self.banned |= set() if self.settings.mode == "observe" else arrived
             fleet.exclude_exactly(self.banned)
             names = {DRIVER} if fleet.is_local else self.settings.trusted_hosts
             self.roster.update(fleet.slots_by_domain(), fleet.domains_named(names))

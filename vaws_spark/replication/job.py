@@ -7,13 +7,13 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from vaws_spark.audit.events import RanOnce, Released
+from vaws_spark.audit.events import RanOnce, Released, Settled
 from vaws_spark.cluster.bridge import require_running
 from vaws_spark.replication.engine import Engine
 from vaws_spark.replication.runner import StageRunner
 from vaws_spark.replication.stage import Partitions, Stage, Standard, ancestors
 from vaws_spark.replication.trial import Trial
-from vaws_spark.trust.ballot import Ballot, Rules
+from vaws_spark.trust.ballot import Rules
 from vaws_spark.worker.codec import decode
 
 T = TypeVar("T")
@@ -80,10 +80,12 @@ class Job:
                     self._settle(stage, needed, store=stage is last)
             finally:
                 self._trial.replace_board(None)
+                self._engine.courier.deliver()
             with self._engine.lock:
                 if not any(self._pending(s, needed, s is last) for s, needed in lineage.items()):
                     yield
-                    return
+                    break
+        self._engine.courier.deliver()
 
     def release(self, last: Stage, partitions: Partitions) -> None:
         """Apply accumulator updates and record who vouched. Call it within `settled`."""
@@ -119,8 +121,9 @@ class Job:
                     trusted_runs=2 if engine.fleet.is_local else 1,
                     max_failures=engine.max_failures,
                     store=store or stage.is_new,
+                    check_rate=trial.settings.check_rate,
                 )
-                ballot = Ballot(trial.jury, cases, rules, stage.bad_holders)
+                ballot = trial.ballot(stage, cases, rules)
                 needs = stage.needs(ballot.open.copy()) if ballot.open else []
                 lacking = [
                     (s, needed, True) for s, needed in needs if self._pending(s, needed, True)
@@ -132,6 +135,10 @@ class Job:
             finally:
                 with engine.lock:
                     stage.conclude(cases, ballot.open)
+                    if ballot.newly_sealed:
+                        engine.journal.record(
+                            Settled(stage.name, ballot.newly_sealed, ballot.unchecked)
+                        )
             return lacking
         finally:
             stage.running.release()
@@ -141,8 +148,8 @@ class Job:
             return stage.pending(partitions, self._standard(), store=store)
 
     def _standard(self) -> Standard:
-        roster = self._engine.roster
-        return roster.epoch, self._trial.settings.replicas, roster.trusted
+        roster, settings = self._engine.roster, self._trial.settings
+        return roster.epoch, settings.replicas, settings.check_rate, roster.trusted
 
 
 def _lineage(last: Stage, partitions: Partitions) -> dict[Stage, Partitions]:

@@ -85,7 +85,7 @@ class StageRunner:
         if ending.kind == "done":
             outcome = Outcome.read(execution.executor, ending, canonical=work.canonical)
         if ending.kind != "lost":
-            self._engine.journal.record(Executed(execution.executor, answered=bool(outcome)))
+            self._engine.journal.record(Executed(execution.executor, work.domain, bool(outcome)))
         if work not in self._ballot.agenda:
             return
         if outcome:
@@ -131,6 +131,9 @@ class StageRunner:
         """Act on what the ballot has found, and tell it of changes to the roster."""
         ballot, roster = self._ballot, self._engine.roster
         while True:
+            while ballot.news:
+                self._check_sources()
+                self._trial.hear(self._stage, ballot.news.popleft())
             if self._roster_version != roster.version:
                 self._roster_version = roster.version
                 ballot.refresh()

@@ -17,7 +17,7 @@ from vaws_spark.worker.codec import shipped_classes
 
 Partitions = Collection[int]
 Inputs = Mapping["Stage", bool]  # true where partition i reads only the input's partition i
-Standard = tuple[int, int, frozenset[str]]  # convictions so far, replicas, trusted domains
+Standard = tuple[int, int, float, frozenset[str]]  # convictions, replicas, check rate, trusted
 
 
 class Stage:

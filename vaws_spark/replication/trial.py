@@ -5,16 +5,18 @@ import threading
 from collections import Counter, defaultdict
 from concurrent.futures import CancelledError
 
-from vaws_spark.audit.events import Conviction, Difference, Disputed
+from vaws_spark.audit.events import Conviction, Difference, Disputed, Side
 from vaws_spark.audit.report import printable
 from vaws_spark.cluster.board import Board
 from vaws_spark.errors import NondeterministicJobError
 from vaws_spark.replication.engine import Engine
 from vaws_spark.replication.outcome import Outcome
 from vaws_spark.replication.stage import Stage
+from vaws_spark.trust.ballot import Ballot, Rules
 from vaws_spark.trust.case import Case, Tally
-from vaws_spark.trust.dispute import Nondeterminism, Verdict
+from vaws_spark.trust.dispute import Identified, Mismatch, Nondeterminism, Verdict
 from vaws_spark.trust.jury import Jury
+from vaws_spark.trust.paper import PaperBallot
 
 
 class Trial:
@@ -54,23 +56,44 @@ class Trial:
         if self._board:
             self._board.raise_if_cancelled()
 
+    def ballot(self, stage: Stage, cases: list[Case], rules: Rules) -> Ballot:
+        if self.settings.policy == "paper" and not stage.once and not self.engine.fleet.is_local:
+            return PaperBallot(self.jury, cases, rules, stage.bad_holders, self.engine.couples)
+        return Ballot(self.jury, cases, rules, stage.bad_holders)
+
+    def hear(self, stage: Stage, news: Mismatch | Identified) -> None:
+        """The paper's policy convicts on a pattern. The evidence is a domain's last mismatch."""
+        engine = self.engine
+        if isinstance(news, Mismatch):
+            self._record_dispute(stage, news.case)
+            engine.mismatches.update(dict.fromkeys(news.case.voters, (stage.name, news.case)))
+            return
+        for domain in sorted(news.domains & engine.mismatches.keys() - engine.roster.convicted):
+            where, case = engine.mismatches[domain]
+            others = Case(case.partition, [vote for vote in case.votes if vote.domain != domain])
+            engine.roster.convict([domain])
+            self._sentence(stage, domain, where, case, others.tally(frozenset()))
+
     def convict(self, stage: Stage, verdict: Verdict) -> None:
         case, tally = verdict.case, verdict.tally
-        self._record_dispute(case)
-        backers, runs = tuple(sorted(tally.backers)), tally.backers.total()
+        self._record_dispute(stage, case, tally)
         for domain in sorted(self.jury.convict(tally)):
-            self._convicted[stage.name].add(domain)
-            difference = _difference(case, tally, {domain})
-            self.engine.sentence(
-                Conviction(domain, stage.name, case.partition, backers, runs, difference)
-            )
+            self._sentence(stage, domain, stage.name, case, tally)
+
+    def _sentence(self, stage: Stage, domain: str, where: str, case: Case, tally: Tally) -> None:
+        self._convicted[stage.name].add(domain)
+        backers, runs = tuple(sorted(tally.backers)), tally.backers.total()
+        difference = _difference(case, tally, {domain})
+        self.engine.sentence(Conviction(domain, where, case.partition, backers, runs, difference))
 
     def declare_mistrial(self, stage: Stage, finding: Nondeterminism) -> NondeterministicJobError:
         """Whoever was convicted in this stage was only unlucky."""
         case, tally = finding.case, finding.tally
-        self._record_dispute(case)
+        self._record_dispute(stage, case)
         for domain in self._convicted.pop(stage.name, set()) & self.engine.roster.convicted:
             self.engine.pardon(domain, mistrial=True)
+        if self.settings.policy == "paper":  # it enters conflicts before they are known to be real
+            self.engine.roster.graph.conflicts.clear()
         difference = _difference(case, tally, tally.dissenters)
         lines = difference.lines()
         if len(lines) == 1 and difference.records == difference.expected_records:
@@ -84,9 +107,21 @@ class Trial:
             "the impure step to vaws.once(...)."
         )
 
-    def _record_dispute(self, case: Case) -> None:
+    def _record_dispute(self, stage: Stage, case: Case, verdict: Tally | None = None) -> None:
+        answers: dict[bytes, set[str]] = defaultdict(set)
+        for vote in case.votes:
+            if not verdict or vote.domain not in verdict.unheard:
+                answers[vote.answer.digest].add(vote.domain)
+        sides = []
+        for digest, domains in answers.items():
+            wrong = (
+                domains & verdict.dissenters
+                if verdict and digest != verdict.answer.digest
+                else set()
+            )
+            sides.append(Side(tuple(sorted(wrong or domains)), digest.hex()[:16], bool(wrong)))
         executors = frozenset(vote.detail.executor for vote in case.votes)
-        self.engine.journal.record(Disputed(executors))
+        self.engine.journal.record(Disputed(stage.name, case.partition, tuple(sides), executors))
 
 
 def _difference(case: Case, tally: Tally, dissenters: set[str]) -> Difference:

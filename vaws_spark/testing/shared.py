@@ -10,6 +10,7 @@ from vaws_spark.api import controller, local_cluster
 from vaws_spark.audit.journal import Journal
 from vaws_spark.cluster import ambient
 from vaws_spark.settings import PREFIX
+from vaws_spark.trust.couples import Couples
 from vaws_spark.trust.graph import AttestationGraph
 
 
@@ -52,6 +53,10 @@ class SharedCluster:
                 self._spark.conf.unset(key)
         control = controller(self._spark)
         engine = control.engine
+        engine.reread_settings()  # so that the test's ledger gets no pardons
+        engine.courier.callbacks.clear()
         control.pardon(*engine.roster.convicted)
-        engine.reread_settings()
-        engine.faults, engine.journal, engine.roster.graph = (), Journal(), AttestationGraph()
+        engine.faults, engine.journal = (), Journal(engine.courier.post)
+        engine.roster.graph, engine.couples = AttestationGraph(), Couples(engine.roster)
+        for record in engine.wanted, engine.roster.streaks, engine.mismatches:
+            record.clear()

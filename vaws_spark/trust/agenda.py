@@ -27,6 +27,10 @@ class Agenda:
     def __iter__(self) -> Iterator[Assignment]:
         return iter([each for listed in self._by_partition.values() for each in listed])
 
+    def __len__(self) -> int:
+        """The number of partitions that have work out."""
+        return len(self._by_partition)
+
     def __contains__(self, assignment: Assignment) -> bool:
         return assignment in self._by_partition.get(assignment.partition, ())
 

@@ -7,12 +7,13 @@ from typing import Any
 
 from vaws_spark.trust.agenda import Agenda, Assignment
 from vaws_spark.trust.case import Answer, Case, Copy, Failure, Tally, Vote
-from vaws_spark.trust.dispute import Nondeterminism, Round, Verdict, next_step
+from vaws_spark.trust.dispute import Identified, Mismatch, Nondeterminism, Round, Verdict, next_step
 from vaws_spark.trust.jury import Jury
 
 # Repeats go round this many Python processes on each domain. What depends on a memory address, as
 # hash(None) does before Python 3.12, is constant within one and would pass for a repeatable truth.
 _PROCESSES = 5
+_STREAK_FOR_SPOT_CHECKS = 10  # as in BOINC
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Rules:
     replicas: int = 2  # 1 takes any answer on trust
     trusted_runs: int = 1
     max_failures: int = 4
+    check_rate: float = 1
     store: bool = True  # an agreed digest is not enough: its bytes must be at hand
 
 
@@ -42,8 +44,10 @@ class Ballot:
     ) -> None:
         self.agenda = Agenda()
         self.findings: deque[Verdict | Nondeterminism | Breakdown] = deque()
+        self.news: deque[Mismatch | Identified] = deque()  # unlike findings, a refresh keeps it
         self.cases = {case.partition: case for case in cases}
         self.open = set(self.cases)
+        self.newly_sealed = self.unchecked = 0
         self.stuck: set[int] = set()  # partitions with no domain left to ask
         self._jury, self._roster, self._rules = jury, jury.roster, rules
         self._bad_holders = bad_holders
@@ -74,7 +78,7 @@ class Ballot:
         endgame = 0 < len(self._unstarted) <= self._endgame and not self._dispute
         if not endgame and (assignment := self.agenda.take(domain)):
             return assignment
-        if self._unstarted and self._may_lead(domain):
+        if self._unstarted and self._may_lead(domain) and not self._is_beset():
             partition, _ = self._unstarted.popitem()
             self._assign(self.cases[partition], domain, None)
         return self.agenda.take(domain)
@@ -143,6 +147,7 @@ class Ballot:
             self._dispute, self._suspects = None, set()
             self._canonical |= len({vote.answer.digest for vote in case.votes}) > 1
         if tally is None:
+            case.waived = None
             self._find_primary(case)
         elif not self._is_vouched(case, tally):
             return None
@@ -166,6 +171,8 @@ class Ballot:
         rules, backers = self._rules, tally.backers
         referees = backers.keys() & self._roster.trusted
         if rules.replicas == 1 or sum(backers[d] for d in referees) >= rules.trusted_runs:
+            return True
+        if self._is_waived(case, tally):
             return True
         # A witness that has not answered may be honest, and the primary a liar who hopes for an
         # accomplice in its place. So each one must be outweighed by one more backer.
@@ -191,6 +198,16 @@ class Ballot:
             return True
         self._give_up(case)
         return False
+
+    def _is_waived(self, case: Case, tally: Tally) -> bool:
+        """Drawn after the primary has committed, and only once, so that it cannot force redraws."""
+        if self._rules.check_rate == 1 or len(case.voters) > 1:
+            return False
+        if case.waived is None:
+            (primary,) = tally.backers
+            earned = self._roster.streaks[primary] >= _STREAK_FOR_SPOT_CHECKS and not case.sealed
+            case.waived = earned and self._jury.dice.random() >= self._rules.check_rate
+        return case.waived
 
     def _backers_needed(self, silent: Set[str]) -> int:
         replicas = self._rules.replicas
@@ -222,6 +239,8 @@ class Ballot:
             self._next_disputes[case.partition] = None
             return
         self._dispute = case
+        for domain in case.voters if not tally.answer.canonical else tally.dissenters:
+            del self._roster.streaks[domain]
         self._suspects = tally.dissenters if tally.answer.canonical else set()
         step = next_step(
             case, tally, self._jury, lambda d: d in self._roster.slots and d not in unable
@@ -297,6 +316,9 @@ class Ballot:
         if case.sealed != tally.answer:
             primary, *witnesses = tally.backers
             self._roster.graph.attest(primary, witnesses)
+            self._roster.streaks.update([primary, *witnesses] if witnesses else [])
+            self.newly_sealed += 1
+            self.unchecked += bool(case.waived and not witnesses)
         case.seal(tally)
         self.open.remove(case.partition)
 
@@ -306,6 +328,13 @@ class Ballot:
             return not unfit and not self._jury.is_benched(domain)
 
         return is_fit(domain) or not any(map(is_fit, self._roster.available))
+
+    def _is_beset(self) -> bool:
+        """Whether disputes wait that the present one will not settle. New work would be wasted."""
+        if not self._dispute:
+            return False
+        parties = self._suspects or {vote.domain for vote in self._dispute.votes[:2]}
+        return any(parties.isdisjoint(self.cases[p].voters) for p in self._next_disputes)
 
     def _is_wanted(self, assignment: Assignment) -> bool:
         domain = assignment.domain

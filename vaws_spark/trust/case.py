@@ -62,6 +62,7 @@ class Case:
     failures: list[Failure] = field(default_factory=list)
     summoned: set[str] = field(default_factory=set)  # witnesses drawn who have not answered
     sealed: Answer | None = None
+    waived: bool | None = None  # whether its primary escaped a spot check, once that is drawn
 
     @property
     def voters(self) -> set[str]:

@@ -27,6 +27,20 @@ class Nondeterminism:
 
 
 @dataclass(frozen=True)
+class Mismatch:
+    """Under the paper's policy a couple disagreed. This is the case as it was then."""
+
+    case: Case
+
+
+@dataclass(frozen=True)
+class Identified:
+    """Under the paper's policy Algorithm 1 has found these domains, which are to be convicted."""
+
+    domains: frozenset[str]
+
+
+@dataclass(frozen=True)
 class Round:
     """Executions to ask for, all in the canonical encoding."""
 
@@ -61,7 +75,10 @@ def next_step(
             return Round([referee])
         # With nobody left to ask, repeats can still show that the job is at fault.
         repeats = voters if len(canonical) < tally.runs_needed() else []
-        return Round(newcomers=max(1, jury.quorum - len(tally.backers)), otherwise=repeats)
+        wanted = jury.quorum - len(tally.backers)
+        if len(tally.dissenters) > 1:  # there may be more, and a full panel catches them at once
+            wanted = 2 * jury.quorum - 1 - len(case.voters)
+        return Round(newcomers=max(1, wanted), otherwise=repeats)
 
     # A whole couple taking back what it sealed points to something that the task reads changing.
     sealers = {vote.domain for vote in case.votes if vote.answer == case.sealed} & dissenters

@@ -1,5 +1,6 @@
 """The failure domains of one application, and their standing."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from vaws_spark.trust.graph import AttestationGraph
@@ -10,6 +11,7 @@ class Roster:
         self.graph = AttestationGraph()
         self.trusted: frozenset[str] = frozenset()
         self.convicted: set[str] = set()
+        self.streaks: Counter[str] = Counter()  # clean verifications in a row
         self.slots: dict[str, int] = {}  # of the domains that can be given work
         self.available: list[str] = []  # their names, to draw from
         self.version = 0  # rises with any change
@@ -27,6 +29,7 @@ class Roster:
         self.epoch += 1
         for domain in domains:
             self.convicted.add(domain)
+            del self.streaks[domain]
             self._last_conviction[domain] = self.epoch
         self._changed()
 

@@ -117,7 +117,9 @@ public class Query {
 
   /** The columns are the analyzer's, since the optimizer may change their case and nullability. */
   Object local(List rows) {
-    return Dataset$.MODULE$.ofRows(session, (LogicalPlan) Scala.make(LocalRelation.class, analyzed.output(), Scala.seq(rows)));
+    LogicalPlan relation = (LogicalPlan) Scala.make(LocalRelation.class, analyzed.output(), Scala.seq(rows));
+    relation.setAnalyzed();  // or each of the analyzer's rules would go through all the rows
+    return Dataset$.MODULE$.ofRows(session, relation);
   }
 
   String redact(String text) {

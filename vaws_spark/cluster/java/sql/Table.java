@@ -4,6 +4,7 @@ import java.util.*;
 import org.apache.spark.api.python.PythonUtils;
 import org.apache.spark.sql.catalyst.TableIdentifier;
 import org.apache.spark.sql.catalyst.catalog.*;
+import org.apache.spark.sql.classic.Dataset;
 import org.apache.spark.sql.classic.SparkSession;
 import org.apache.spark.sql.execution.command.*;
 import org.apache.spark.sql.types.*;
@@ -98,6 +99,10 @@ public class Table {
 
   /** Register the partitions that were written, forget those that are gone, and drop what is cached. */
   public void update(List partitions) throws Exception {
+    if (found != null && !isDelta(found)) {
+      // DataFrames that were made from the table share its list of files.
+      ((Dataset) session.table(name.quotedString())).queryExecution().analyzed().refresh();
+    }
     if (tracksPartitions()) {
       List specs = new ArrayList();
       for (Object values : partitions) specs.add(new scala.Tuple2(PythonUtils.toScalaMap((Map) values), Scala.none()));

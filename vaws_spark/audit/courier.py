@@ -1,0 +1,79 @@
+"""Taking events to the user's callbacks and to the ledger, away from the engine's lock."""
+
+import logging
+import threading
+from collections import deque
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from vaws_spark.audit.events import Alert, Event, Released
+
+if TYPE_CHECKING:
+    from vaws_spark.audit.ledger import Ledger
+
+logger = logging.getLogger("vaws_spark")
+
+_UNWRITTEN_KEPT = 1_000_000
+
+
+class Courier:
+    def __init__(self, application: str) -> None:
+        self.callbacks: list[Callable[[Alert], object]] = []
+        self.problems: dict[str, str] = {}  # with reading the ledger, and with writing it
+        self._application = application
+        self._lock = threading.RLock()
+        self._alerts: deque[Alert] = deque()
+        self._unwritten: deque[Event] = deque(maxlen=_UNWRITTEN_KEPT)
+        self._is_due = self._with_samples = False
+        self._path: str | None = None
+        self._ledger: Ledger | None = None
+
+    def post(self, event: Event) -> None:
+        """This never blocks."""
+        if isinstance(event, Alert) and self.callbacks:
+            self._alerts.append(event)
+        if self._ledger:
+            self._unwritten.append(event)
+            self._is_due |= isinstance(event, Alert | Released)
+
+    def use_ledger(self, path: str | None, *, with_samples: bool) -> set[str]:
+        """Return the domains that stand convicted in it, if it is another than before."""
+        self._with_samples = with_samples
+        if path == self._path:
+            return set()
+        with self._lock:
+            self._ledger, self.problems = None, {}
+            if path:
+                from vaws_spark.audit.ledger import Ledger  # it needs an extra
+
+                self._ledger = Ledger(path)
+            self._path = path
+            try:
+                return self._ledger.convicted() if self._ledger and self._ledger.exists() else set()
+            except Exception as error:
+                self._complain("read", "Earlier convictions are not in force", error)
+                return set()
+
+    def deliver(self) -> None:
+        """Neither a callback nor the ledger can fail a job."""
+        with self._lock:
+            while self._alerts:
+                alert = self._alerts.popleft()
+                for callback in self.callbacks:
+                    try:
+                        callback(alert)
+                    except Exception:
+                        logger.exception("An event callback failed.")
+            if self._is_due and self._ledger:
+                self._is_due = False
+                events = [self._unwritten.popleft() for _ in range(len(self._unwritten))]
+                try:
+                    self._ledger.append(self._application, events, with_samples=self._with_samples)
+                    self.problems.pop("written", None)
+                except Exception as error:
+                    self._unwritten.extendleft(reversed(events))
+                    self._complain("written", "It is tried again after each job", error)
+
+    def _complain(self, verb: str, outcome: str, error: Exception) -> None:
+        self.problems[verb] = f"The ledger {self._path} could not be {verb} ({error}). {outcome}."
+        logger.error(self.problems[verb])

@@ -1,0 +1,1 @@
+"""Simulated workers, which drive the real `trust/` code."""
