@@ -30,3 +30,5 @@ bench: setup
 	$(BIN)/python benchmarks/ratios.py
 	$(BIN)/python benchmarks/frames.py
 	$(BIN)/python benchmarks/scaling.py
+	$(BIN)/python benchmarks/liars.py
+	$(BIN)/python benchmarks/policies.py

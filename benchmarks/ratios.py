@@ -4,19 +4,22 @@ python benchmarks/ratios.py [--scale 0.1] [--rounds 3] [JOB...]
 """
 
 import argparse
+import math
 import random
 import statistics
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from itertools import accumulate
 from operator import add
 from pathlib import Path
 from typing import Any
 
 from pyspark import RDD, SparkContext
+from pyspark.sql import SparkSession
 
 import vaws_spark as vaws
+from vaws_spark.worker.sabotage import executor_id
 
 Wrap = Callable[[Any], Any]
 
@@ -38,6 +41,27 @@ class Jobs:
     def wordcount(self, wrap: Wrap) -> Any:
         words = wrap(self.sc.textFile(str(self.text))).flatMap(str.split)
         return words.map(lambda word: (word, 1)).reduceByKey(add).collectAsMap()
+
+    def spotChecks(self, wrap: Wrap) -> Any:
+        """The warm-up has earned them."""
+        conf = SparkSession.active().conf
+        conf.set("spark.vaws.checkRate", "0.1")
+        try:
+            return self.wordcount(wrap)
+        finally:
+            conf.unset("spark.vaws.checkRate")
+
+    def tolerance(self, wrap: Wrap) -> Any:
+        """Every executor's floats differ, so the driver compares them all."""
+        numbers = self.sc.parallelize(range(self.records // 10), 2 * PARTITIONS)
+        if wrap is vaws.verify:
+            numbers = vaws.verify(numbers, rel_tol=1e-9)
+
+        def features(part: Iterable[int]) -> Iterator[tuple[int, float]]:
+            drift = 1 + int(executor_id()) * 1e-12
+            return ((n, sum(map(math.sin, range(n, n + 100))) * drift) for n in part)
+
+        return numbers.mapPartitions(features).repartition(PARTITIONS).count()
 
     def cpu(self, wrap: Wrap) -> Any:
         numbers = wrap(self.sc.parallelize(range(int(24_000 * self.scale)), 2 * PARTITIONS))
@@ -63,7 +87,9 @@ class Jobs:
 TARGETS = {
     "tiny": 2.5,
     "wordcount": 2.1,
+    "spotChecks": 1.25,
     "cpu": 2.1,
+    "tolerance": 2.5,
     "join": 2.3,
     "groupByKey": 2.3,
     "sortByKey": 2.3,
@@ -125,7 +151,7 @@ def main() -> None:
         compare(jobs.tiny, 20)  # starts the Python workers and warms the JVMs
         print_header()
         for name in arguments.jobs or TARGETS:
-            if name == "wordcount":
+            if name in ("wordcount", "spotChecks") and not jobs.text.exists():
                 write_text(jobs.text, int(500e6 * arguments.scale))
             rounds = 40 if name == "tiny" else arguments.rounds
             measure(name, getattr(jobs, name), rounds, TARGETS[name])

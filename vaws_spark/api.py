@@ -22,16 +22,19 @@ Data = TypeVar("Data", bound="RDD[Any] | DataFrame")
 MAX_LOCAL_EXECUTORS = 64
 
 
-def verify(data: Data, /) -> Data:
+def verify(data: Data, /, *, rel_tol: float = 0, abs_tol: float = 0) -> Data:
     """Return a `VerifiedRDD` or `VerifiedDataFrame`: all that is computed from it runs twice.
 
     A DataFrame can be any batch query. An RDD must be the source, before any shuffle or cache.
     Under `spark.vaws.mode=off` this returns `data` itself.
 
+    Replicas must agree bit for bit. On mixed hardware, give the tolerance within which honest
+    machines' floats agree, as for `math.isclose`.
+
         vaws.verify(sc.textFile("books/")).flatMap(str.split).countByValue()
         vaws.verify(orders.join(customers, "customer").groupBy("country").count()).show()
     """
-    return cast(Data, _controller_of(data, "verify").verify(data))
+    return cast(Data, _controller_of(data, "verify").verify(data, rel_tol, abs_tol))
 
 
 def once(data: Data, /) -> Data:

@@ -21,6 +21,7 @@ from vaws_spark.replication.callsite import call_site
 from vaws_spark.replication.engine import Engine
 from vaws_spark.replication.plan import Plan
 from vaws_spark.replication.rdd import VerifiedRDD
+from vaws_spark.replication.tolerance import Tolerance
 from vaws_spark.settings import Settings
 
 logger = logging.getLogger("vaws_spark")
@@ -146,13 +147,17 @@ class Controller:
                 engine.pardon(domain)
         engine.courier.deliver()
 
-    def verify(self, data: Any) -> Any:
+    def verify(self, data: Any, rel_tol: float = 0, abs_tol: float = 0) -> Any:
         """See `vaws.verify`."""
-        if self.settings.mode == "off" or isinstance(data, VerifiedRDD):
+        tolerance = Tolerance(rel_tol, abs_tol)
+        if self.settings.mode == "off":
             return data
         if isinstance(data, DataFrame):
-            return VerifiedDataFrame.of(self.workbench, data)
-        return VerifiedRDD(Plan.of_plain(self.engine, data, checked=True))
+            frame = VerifiedDataFrame.of(self.workbench, data)
+            return frame._tolerating(tolerance) if tolerance else frame
+        if not isinstance(data, VerifiedRDD):
+            data = VerifiedRDD(Plan.of_plain(self.engine, data, checked=True))
+        return VerifiedRDD(replace(data._plan, tolerance=tolerance)) if tolerance else data
 
     def once(self, data: Any) -> Any:
         """See `vaws.once`."""

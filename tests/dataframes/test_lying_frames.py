@@ -12,7 +12,7 @@ PLACES = {
     ),
     "in a subquery": lambda df, f: df.where(df.id * 50 > df.select(F.sum(f("id"))).scalar()),
     "in a join condition": lambda df, f: df.join(
-        df.toDF("b").limit(2), f(df.id + F.col("b")) % 2 == 0
+        df.toDF("b").where("b < 2"), f(df.id + F.col("b")) % 2 == 0
     ),
     "before a limit": lambda df, f: df.select(f("id")).limit(95),
     "before a top-k": lambda df, f: df.select(f("id").alias("n")).orderBy("n").limit(5),

@@ -89,7 +89,8 @@ def test_each_public_method_is_refused_by_name_or_gives_pysparks_documented_outp
         # PySpark runs them with NumPy's old repr, and without a session to convert exceptions.
         monkeypatch.setattr(java_gateway, "get_return_value", protocol.get_return_value)
         with numpy.printoptions(legacy="1.25"):
-            doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(test, out=log.write)
+            runner = doctest.DocTestRunner(verbose=False, optionflags=doctest.ELLIPSIS)
+            runner.run(test, out=log.write)
         assert log.getvalue() == ""
     assert plain_jobs() == []
 

@@ -24,11 +24,12 @@ class Executed:
 
 @dataclass(frozen=True)
 class Settled:
-    """Partitions got an accepted answer, some of them without a check."""
+    """Partitions got an accepted answer, some without a check and some within a tolerance."""
 
     stage: str
     partitions: int
     unchecked: int
+    inexact: int = 0
 
 
 @dataclass(frozen=True)

@@ -62,7 +62,7 @@ class Journal:
         self.disputes: Counter[str] = Counter()
         self.convictions: list[Conviction] = []
         self.pardoned: set[str] = set()
-        self.partitions = self.unchecked = 0
+        self.partitions = self.unchecked = self.inexact = 0
         self.disputed: deque[Disputed] = deque(maxlen=kept)
         self.ran_once: deque[str] = deque(maxlen=kept)
         self._releases: deque[Released] = deque(maxlen=kept)
@@ -80,9 +80,10 @@ class Journal:
         match event:
             case Executed(executor, _, answered, count):
                 (self.executions if answered else self.failures)[executor] += count
-            case Settled(_, partitions, unchecked):
+            case Settled(_, partitions, unchecked, inexact):
                 self.partitions += partitions
                 self.unchecked += unchecked
+                self.inexact += inexact
             case Disputed():
                 self.disputes.update(event.executors)
                 self.disputed.append(event)

@@ -90,13 +90,9 @@ def _rows(event: Event, with_samples: bool) -> Iterator[Row]:
             }
         case Pardoned(domain, mistrial):
             yield {"kind": "pardon", "domains": [domain], "detail": {"mistrial": mistrial}}
-        case Settled(stage, partitions, unchecked):
-            yield {
-                "kind": "stage",
-                "stage": stage,
-                "count": partitions,
-                "detail": {"unchecked": unchecked},
-            }
+        case Settled(stage, partitions, unchecked, inexact):
+            detail = {"unchecked": unchecked, "inexact": inexact}
+            yield {"kind": "stage", "stage": stage, "count": partitions, "detail": detail}
         case RanOnce(stage):
             yield {"kind": "once", "stage": stage}
 
@@ -135,7 +131,7 @@ def _single(row: Row) -> Event:
     if kind == "pardon":
         return Pardoned(domain, row["mistrial"], row["time"])
     if kind == "stage":
-        return Settled(row["stage"], row["count"], row["unchecked"])
+        return Settled(row["stage"], row["count"], row["unchecked"], row["inexact"])
     if kind == "once":
         return RanOnce(row["stage"])
     return Executed(domain, domain, kind == "executions", row["count"])

@@ -24,6 +24,7 @@ class Report:
     edges: tuple[Edge, ...] = ()
     partitions: int = 0
     unchecked: int = 0  # partitions that a spot check passed over
+    inexact: int = 0  # partitions whose replicas agreed only within a tolerance
     single_process: bool = False
     ledger_problem: str | None = None
 
@@ -46,6 +47,7 @@ class Report:
             tuple(journal.edges()),
             journal.partitions,
             journal.unchecked,
+            journal.inexact,
         )
 
     def to_json(self) -> str:
@@ -104,6 +106,9 @@ class Report:
         if self.unchecked:
             share = f"{self.unchecked:,} of {_count(self.partitions, 'partition')}"
             notes.append((f"{share} ran once, unchecked (spark.vaws.checkRate).", []))
+        if self.inexact:
+            share = f"{self.inexact:,} of {_count(self.partitions, 'partition')}"
+            notes.append((f"{share} agreed only within the float tolerance.", []))
         if self.doubts:
             notes.append(("Released before a conviction:", _latest([*map(_describe, self.doubts)])))
         if self.ran_once:

@@ -11,13 +11,14 @@ from pyspark.sql.pandas.group_ops import PandasCogroupedOps
 
 from vaws_spark.errors import UnsupportedOperationError, UnverifiableInputError
 from vaws_spark.queries import explain, jvm, operators, statistics, surface
-from vaws_spark.queries.held import Held
+from vaws_spark.queries.held import Basis, Held
 from vaws_spark.queries.local import local_frame
 from vaws_spark.queries.query import Query, replanning
 from vaws_spark.replication.callsite import call_site
 from vaws_spark.replication.job import Job
 from vaws_spark.replication.plan import Plan
 from vaws_spark.replication.rdd import VerifiedRDD
+from vaws_spark.replication.tolerance import EXACT, Tolerance
 
 if TYPE_CHECKING:
     from vaws_spark.queries.writer import VerifiedWriter
@@ -31,10 +32,9 @@ class VerifiedDataFrame(DataFrame):
     def __new__(cls, *arguments: Any) -> "VerifiedDataFrame":
         return object.__new__(cls)
 
-    def __init__(self, bench: jvm.Workbench, plain: DataFrame, held: frozenset[Held]) -> None:
-        """`held` keeps alive the sealed rows that the plan reads."""
-        self._bench, self._plain, self._held = bench, plain, held
-        self._uncached = plain, held
+    def __init__(self, bench: jvm.Workbench, plain: DataFrame, basis: Basis) -> None:
+        self._bench, self._plain, self._basis = bench, plain, basis
+        self._uncached = plain, basis
         self._cache: Held | None = None
         self._level = _UNCACHED
 
@@ -44,14 +44,14 @@ class VerifiedDataFrame(DataFrame):
             return frame
         _require_batch(frame)
         operators.require_not_run(bench.nodes(jvm.plan_as_given(frame)))
-        return cls(bench, frame, frozenset())
+        return cls(bench, frame, Basis())
 
     @classmethod
     def once(cls, bench: jvm.Workbench, frame: DataFrame) -> "VerifiedDataFrame":
         _require_batch(frame)
-        plain, rests_on = (frame._plain, frame._held) if isinstance(frame, cls) else (frame, None)
+        plain, rests_on = (frame._plain, frame._basis) if isinstance(frame, cls) else (frame, None)
         held = Held(bench, plain, call_site(), rests_on, once=True)
-        return cls(bench, held.stand_in, frozenset([held]))
+        return cls(bench, held.stand_in, held.basis)
 
     # Actions
 
@@ -115,13 +115,15 @@ class VerifiedDataFrame(DataFrame):
         job, held = Job(self._bench.engine, call_site()), self._cache or self._hold()
         stage: Any = replanning(lambda: held.stage(job))
         rows = self._bench.reading(self._plain, stage.sink.blocks, "sealed").rdd
-        return VerifiedRDD(Plan(self._bench.engine, rows, inputs={stage: True}))
+        return VerifiedRDD(
+            Plan(self._bench.engine, rows, inputs={stage: True}, tolerance=self._basis.tolerance)
+        )
 
     @property
     def write(self) -> "VerifiedWriter":
         from vaws_spark.queries.writer import VerifiedWriter
 
-        return VerifiedWriter(self)
+        return VerifiedWriter(self._settled())
 
     approxQuantile = statistics.approxQuantile
     corr, cov, crosstab = statistics.corr, statistics.cov, statistics.crosstab
@@ -132,7 +134,7 @@ class VerifiedDataFrame(DataFrame):
         """Keep the verified blocks, on the executors' disks whatever the level."""
         if not self._cache:
             self._cache, self._level = self._hold(), storageLevel
-            self._plain, self._held = self._cache.stand_in, frozenset([self._cache])
+            self._plain, self._basis = self._cache.stand_in, self._cache.basis
         return self
 
     def cache(self) -> "VerifiedDataFrame":
@@ -141,7 +143,7 @@ class VerifiedDataFrame(DataFrame):
     def unpersist(self, blocking: bool = False) -> "VerifiedDataFrame":
         if self._cache:
             self._cache.clear(blocking=blocking)
-        (self._plain, self._held), self._cache, self._level = self._uncached, None, _UNCACHED
+        (self._plain, self._basis), self._cache, self._level = self._uncached, None, _UNCACHED
         return self
 
     def localCheckpoint(self, eager: bool = True, storageLevel: Any = None) -> "VerifiedDataFrame":
@@ -150,7 +152,7 @@ class VerifiedDataFrame(DataFrame):
         if eager:
             job = Job(self._bench.engine, call_site())
             replanning(lambda: held.stage(job))
-        return VerifiedDataFrame(self._bench, held.stand_in, frozenset([held]))
+        return VerifiedDataFrame(self._bench, held.stand_in, held.basis)
 
     @property
     def is_cached(self) -> bool:  # type: ignore[override]
@@ -216,7 +218,8 @@ class VerifiedDataFrame(DataFrame):
 
     def _locally(self, action: Callable[[DataFrame], Any]) -> Any:
         name = call_site()
-        job, query = Job(self._bench.engine, name), Query(self._bench, self._plain, name)
+        job = Job(self._bench.engine, name)
+        query = Query(self._bench, self._plain, name, tolerance=self._basis.tolerance)
         _, rows = replanning(lambda: query.result(job))
         with self._bench.driver_only():
             return action(local_frame(self._bench, rows, self.sparkSession))
@@ -225,27 +228,37 @@ class VerifiedDataFrame(DataFrame):
         """One more than is shown, so that Spark can say whether there are more."""
         return self.limit(min(max(rows, 0), 2**31 - 2) + 1) if type(rows) is int else self.limit(0)
 
+    def _tolerating(self, tolerance: Tolerance) -> "VerifiedDataFrame":
+        return VerifiedDataFrame(self._bench, self._plain, Basis(self._basis.held, tolerance))
+
+    def _settled(self) -> "VerifiedDataFrame":
+        """Files are matched exactly, so floats under a tolerance are sealed before a write."""
+        return (
+            self.localCheckpoint(eager=False)._tolerating(EXACT) if self._basis.tolerance else self
+        )
+
     def _hold(self) -> Held:
-        return Held(self._bench, self._plain, call_site(), self._held)
+        return Held(self._bench, self._plain, call_site(), self._basis)
 
     def _call(self, method: Any, *arguments: Any, **keywords: Any) -> Any:
         """Call a plain method with the plain forms of the arguments, and verify what it returns."""
-        held = set(self._held)
+        basis = self._basis
 
         def unwrap(value: Any) -> Any:
+            nonlocal basis
             if isinstance(value, DataFrame):
                 value = VerifiedDataFrame.of(self._bench, value)
             if not isinstance(value, (VerifiedDataFrame, VerifiedGroups)):
                 return value
-            held.update(value._held)
+            basis |= value._basis
             return value._plain
 
         result = method(*map(unwrap, arguments), **{k: unwrap(v) for k, v in keywords.items()})
-        return VerifiedDataFrame(self._bench, self._plain, frozenset(held))._wrap(result)
+        return VerifiedDataFrame(self._bench, self._plain, basis)._wrap(result)
 
     def _wrap(self, result: Any) -> Any:
         if isinstance(result, DataFrame):
-            return VerifiedDataFrame(self._bench, result, self._held)
+            return VerifiedDataFrame(self._bench, result, self._basis)
         if isinstance(result, (GroupedData, PandasCogroupedOps)):
             return VerifiedGroups(self, result)
         return [*map(self._wrap, result)] if isinstance(result, list) else result
@@ -255,7 +268,7 @@ class VerifiedGroups(GroupedData):
     """What `groupBy`, `cube`, `rollup` and `cogroup` return."""
 
     def __init__(self, frame: VerifiedDataFrame, plain: Any) -> None:
-        self._frame, self._plain, self._held, self._call = frame, plain, frame._held, frame._call
+        self._frame, self._plain, self._basis, self._call = frame, plain, frame._basis, frame._call
 
     def pivot(self, pivot_col: str, values: list[Any] | None = None) -> Any:
         if values is None:
@@ -290,7 +303,7 @@ def _require_batch(frame: DataFrame) -> None:
 def _delegate(owner: type, name: str, *, pins: bool = False) -> None:
     def method(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
         if pins:
-            self._bench.pinned |= self._held
+            self._bench.pinned |= self._basis.held
         return self._call(getattr(self._plain, name), *arguments, **keywords)
 
     if original := getattr(owner, name, None):

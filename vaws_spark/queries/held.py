@@ -2,6 +2,7 @@
 
 import threading
 import uuid
+from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
 
@@ -11,6 +12,18 @@ from vaws_spark.queries.query import Query, is_current
 from vaws_spark.replication.job import Job
 from vaws_spark.replication.sinks import ToShuffle
 from vaws_spark.replication.stage import Stage
+from vaws_spark.replication.tolerance import EXACT, Tolerance
+
+
+@dataclass(frozen=True)
+class Basis:
+    """What goes with a plan: the sealed rows that it reads, to keep them alive, and a tolerance."""
+
+    held: frozenset["Held"] = frozenset()
+    tolerance: Tolerance = EXACT
+
+    def __or__(self, other: "Basis") -> "Basis":
+        return Basis(self.held | other.held, self.tolerance | other.tolerance)
 
 
 class Held:
@@ -21,7 +34,7 @@ class Held:
         bench: Workbench,
         frame: DataFrame,
         action: str,
-        rests_on: frozenset["Held"] | None,
+        rests_on: Basis | None,
         *,
         once: bool = False,
     ) -> None:
@@ -34,6 +47,11 @@ class Held:
         self._lock = threading.Lock()
         self._query: Query | None = None
         self._stage: Stage | None = None
+
+    @property
+    def basis(self) -> Basis:
+        """That of `stand_in`."""
+        return Basis(frozenset([self]), (self._rests_on or Basis()).tolerance)
 
     def stage(self, job: Job) -> Stage:
         """Compute the rows, unless they are there. Call it within `replanning`."""
@@ -61,5 +79,7 @@ class Held:
             rows = bench.java.unchecked(query.java, self._frame._jdf)
             sink = ToShuffle(bench.engine, rows.getNumPartitions(), None, None)
             return query.new_stage("all", rows, {}, sink, once=True)
-        self._query = self._query or Query(bench, self._frame, self._action, "sealed")
+        self._query = self._query or Query(
+            bench, self._frame, self._action, "sealed", tolerance=self._rests_on.tolerance
+        )
         return self._query.last_stage(job, once=self._once)

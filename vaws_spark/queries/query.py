@@ -19,6 +19,7 @@ from vaws_spark.queries.sizing import Sizing, bucket_bytes
 from vaws_spark.replication.job import Job
 from vaws_spark.replication.sinks import Sink, ToInbox, ToShuffle
 from vaws_spark.replication.stage import Inputs, Partitions, Stage, ancestors
+from vaws_spark.replication.tolerance import EXACT, Tolerance
 from vaws_spark.storage.source import Source
 
 T = TypeVar("T")
@@ -48,10 +49,12 @@ class Query:
         action: str,
         kind: Kind = "result",
         settings: Mapping[str, str] = {},
+        tolerance: Tolerance = EXACT,
     ) -> None:
         require_running(bench.engine.bridge.sc)
         self.java = bench.open(frame, settings)
         self._bench, self._frame, self._action, self._kind = bench, frame, action, kind
+        self._tolerance = tolerance
         classes, held, deltas, sizing = json.loads(self.java.sources())
         operators.require_known_file_lists(classes)
         self._sizing = Sizing(**sizing)
@@ -109,7 +112,9 @@ class Query:
         sources = [] if once else [Source(Lineage(engine.bridge, tasks), self._snapshot)]
         name = f"stage {next(engine.stage_numbers)} ({step} of {self._action})"
         sink = sink or ToInbox(self._bench.java.inbox())
-        return Stage(name, tasks, sink, inputs=inputs, sources=sources, once=once)
+        return Stage(
+            name, tasks, sink, inputs=inputs, sources=sources, once=once, tolerance=self._tolerance
+        )
 
     def _replay(self, log: Any) -> "Query":
         actions = DataFrame(log.actions(), self._frame.sparkSession)

@@ -1,6 +1,8 @@
 """`vaws.sql`: deciding from the parsed statement, before Spark can run it."""
 
 from collections.abc import Mapping
+from functools import reduce
+from operator import or_
 from typing import Any, NoReturn
 
 from pyspark.sql import DataFrame, SparkSession
@@ -9,6 +11,7 @@ from pyspark.sql.sql_formatter import SQLStringFormatter
 from vaws_spark.errors import UnsupportedOperationError
 from vaws_spark.queries import columns, jvm, operators, tables
 from vaws_spark.queries.frame import VerifiedDataFrame
+from vaws_spark.queries.held import Basis
 
 # These move no rows, though a view or table of files may have Spark infer its schema.
 _CATALOG_ONLY = """
@@ -24,7 +27,7 @@ def run(
     bench: jvm.Workbench, spark: SparkSession, text: str, args: Any, frames: Mapping[str, Any]
 ) -> DataFrame:
     given = [each for each in frames.values() if isinstance(each, DataFrame)]
-    held = frozenset(one for each in given for one in VerifiedDataFrame.of(bench, each)._held)
+    basis = reduce(or_, (VerifiedDataFrame.of(bench, each)._basis for each in given), Basis())
     plain = {k: v._plain if isinstance(v, VerifiedDataFrame) else v for k, v in frames.items()}
     formatter = SQLStringFormatter(spark)
     try:
@@ -34,12 +37,12 @@ def run(
         if statement.nodeName() == "PlanWithUnresolvedIdentifier":
             _refuse("a command on a computed name", "Write the name out")
         if not acting:
-            return VerifiedDataFrame(bench, spark.sql(text, args), held)
+            return VerifiedDataFrame(bench, spark.sql(text, args), basis)
         if acting[0] in _CATALOG_ONLY.split() and len(acting) == 1 and not frames:
             return spark.sql(text, args)
         if args:
             _refuse("parameters in a write", "Pass a query as a DataFrame: {name}")
-        _Write(bench, spark, held, statement).run(acting)
+        _Write(bench, spark, basis, statement).run(acting)
         return spark.createDataFrame([], "struct<>")
     finally:
         formatter.clear()
@@ -51,9 +54,9 @@ def _refuse(what: str, advice: str = "Use vaws.verify(df).write") -> NoReturn:
 
 class _Write:
     def __init__(
-        self, bench: jvm.Workbench, spark: SparkSession, held: frozenset[Any], statement: Any
+        self, bench: jvm.Workbench, spark: SparkSession, basis: Basis, statement: Any
     ) -> None:
-        self._bench, self._spark, self._held = bench, spark, held
+        self._bench, self._spark, self._basis = bench, spark, basis
         self._with = statement if statement.nodeName() == "UnresolvedWith" else None
         self._node = statement.child() if self._with else statement
 
@@ -71,7 +74,7 @@ class _Write:
     def _rows(self) -> VerifiedDataFrame:
         query = self._node.query()
         plan = jvm.with_child(self._spark, self._with, query) if self._with else query
-        return VerifiedDataFrame(self._bench, self._bench.frame(self._spark, plan), self._held)
+        return VerifiedDataFrame(self._bench, self._bench.frame(self._spark, plan), self._basis)
 
     def _insert(self) -> None:
         node, target = self._node, self._node.table()
@@ -84,7 +87,7 @@ class _Write:
         if extras := self._bench.filled_fields(node) - _INSERT_FIELDS:
             _refuse(f"an INSERT with {min(extras)}")
         name = _quoted(jvm.items(target.multipartIdentifier()))
-        rows: Any = self._rows()
+        rows: Any = self._rows()._settled()
         table = tables.Table.existing(self._bench, self._spark, name)
         if not node.byName():
             rows = columns.by_position(

@@ -29,10 +29,10 @@ class Mishap(NamedTuple):
 
 
 class Dispatcher:
-    def __init__(self, trial: Trial, ballot: Ballot, board: Board) -> None:
+    def __init__(self, trial: Trial, ballot: Ballot, board: Board, *, tolerant: bool) -> None:
         self.executions: dict[int, Execution] = {}  # by ticket
         self._trial, self._ballot, self._board = trial, ballot, board
-        self._fleet = trial.engine.fleet
+        self._fleet, self._tolerant = trial.engine.fleet, tolerant
         self._busy: Counter[str] = Counter()
         self._turns: list[str] = []
 
@@ -87,7 +87,8 @@ class Dispatcher:
         work = free and domain in self._trial.engine.roster.slots and self._ballot.next_for(domain)
         if not work:
             return False
-        flags = Flags(work.keep, work.canonical, work.evidence, work.process)
+        floats = work.canonical and self._tolerant
+        flags = Flags(work.keep, work.canonical, work.evidence, work.process, floats)
         ticket = self._board.order(work.partition, executor, flags)
         self.executions[ticket] = Execution(ticket, work, executor, time.monotonic())
         self._busy[executor] += 1

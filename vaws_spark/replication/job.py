@@ -136,9 +136,8 @@ class Job:
                 with engine.lock:
                     stage.conclude(cases, ballot.open)
                     if ballot.newly_sealed:
-                        engine.journal.record(
-                            Settled(stage.name, ballot.newly_sealed, ballot.unchecked)
-                        )
+                        counts = ballot.newly_sealed, ballot.unchecked, ballot.inexact
+                        engine.journal.record(Settled(stage.name, *counts))
             return lacking
         finally:
             stage.running.release()

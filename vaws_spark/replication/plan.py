@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
+from operator import or_
 from typing import Any
 
 from pyspark import RDD, accumulators
@@ -12,6 +14,7 @@ from vaws_spark.cluster.lineage import Lineage
 from vaws_spark.replication.engine import Engine
 from vaws_spark.replication.sinks import Sink, ToDriver, ToShuffle
 from vaws_spark.replication.stage import Inputs, Stage
+from vaws_spark.replication.tolerance import EXACT, Tolerance
 from vaws_spark.storage.source import Source, refusal
 from vaws_spark.worker.outputs import Buckets, Output
 from vaws_spark.worker.task import Compute, Feeder, Task, read_sealed
@@ -26,6 +29,7 @@ class Plan:
     sources: frozenset[Source] = frozenset()
     has_feeders: bool = False  # whether `base` runs Python workers of its own
     partitioner: Any = None
+    tolerance: Tolerance = EXACT
 
     @classmethod
     def of_plain(cls, engine: Engine, rdd: Any, *, checked: bool) -> "Plan":
@@ -45,7 +49,14 @@ class Plan:
     def reading(cls, engine: Engine, stage: Stage, partitioner: Any = None) -> "Plan":
         sink: Any = stage.sink
         inputs = {stage: sink.narrow}
-        return cls(engine, sink.reader, (read_sealed,), inputs, partitioner=partitioner)
+        return cls(
+            engine,
+            sink.reader,
+            (read_sealed,),
+            inputs,
+            partitioner=partitioner,
+            tolerance=stage.tolerance,
+        )
 
     def then(self, step: Compute, *, keeps_partitioner: bool = False) -> "Plan":
         partitioner = self.partitioner if keeps_partitioner else None
@@ -72,7 +83,15 @@ class Plan:
         task = Task(self.steps, output, drain)
         tasks = self.engine.bridge.python_rdd(self.base, task, NoOpSerializer())
         name = f"stage {next(self.engine.stage_numbers)} ({name})"
-        return Stage(name, tasks, sink, inputs=self.inputs, sources=self.sources, once=once)
+        return Stage(
+            name,
+            tasks,
+            sink,
+            inputs=self.inputs,
+            sources=self.sources,
+            once=once,
+            tolerance=self.tolerance,
+        )
 
     def to_driver(self, name: str, *, once: bool = False) -> Stage:
         return self.stage(name, Buckets(), ToDriver(), once=once)
@@ -103,4 +122,5 @@ def combine(plans: Sequence[Plan], operation: Callable[..., Any], serializer: Se
     base = operation(*(plan.as_plain(serializer) for plan in plans))
     inputs = {stage: False for plan in plans for stage in plan.inputs}
     sources = frozenset().union(*(plan.sources for plan in plans))
-    return Plan(plans[0].engine, base, (), inputs, sources, has_feeders=True)
+    tolerance = reduce(or_, (plan.tolerance for plan in plans))
+    return Plan(plans[0].engine, base, (), inputs, sources, has_feeders=True, tolerance=tolerance)

@@ -11,6 +11,7 @@ from vaws_spark.replication.dispatch import Dispatcher, Execution, Mishap
 from vaws_spark.replication.outcome import Outcome
 from vaws_spark.replication.sinks import ToShuffle
 from vaws_spark.replication.stage import Stage
+from vaws_spark.replication.tolerance import comparable
 from vaws_spark.replication.trial import Trial
 from vaws_spark.replication.watchdog import Watchdog
 from vaws_spark.trust.ballot import Ballot, Breakdown
@@ -46,7 +47,9 @@ class StageRunner:
             engine.bridge, stage.tasks, stage.sink.destination, sorted(ballot.cases), context
         )
         self._trial.replace_board(self._board)
-        self._dispatcher = Dispatcher(self._trial, ballot, self._board)
+        self._dispatcher = Dispatcher(
+            self._trial, ballot, self._board, tolerant=bool(stage.tolerance)
+        )
         self._watchdog = Watchdog(self._trial, stage, ballot, self._dispatcher)
         endings: dict[int, Ending] = {}
         try:
@@ -81,25 +84,27 @@ class StageRunner:
             return self._stage.once and any(wanted)
 
     def _take_in(self, execution: Execution, ending: Ending) -> None:
-        work, outcome = execution.assignment, None
+        work, stage, outcome, answer = execution.assignment, self._stage, None, None
         if ending.kind == "done":
             outcome = Outcome.read(execution.executor, ending, canonical=work.canonical)
+            answer = outcome.answer if outcome else None
+        if outcome and work.canonical and stage.tolerance:
+            place = work.partition, stage.sink.buckets
+            answer = comparable(outcome, ending.frames, stage.tolerance, *place)
         if ending.kind != "lost":
-            self._engine.journal.record(Executed(execution.executor, work.domain, bool(outcome)))
+            self._engine.journal.record(Executed(execution.executor, work.domain, bool(answer)))
         if work not in self._ballot.agenda:
             return
-        if outcome:
+        if outcome and answer:
             self._watchdog.note_answer(execution)
-            self._stage.note_spills(work.partition, outcome)
-            if self._stage.superseded:
+            stage.note_spills(work.partition, outcome)
+            if stage.superseded:
                 self._inputs_need_attention = True
                 return
-            handle = (
-                self._stage.sink.receive(work.partition, outcome, ending) if work.keep else None
-            )
+            handle = stage.sink.receive(work.partition, outcome, ending) if work.keep else None
             if work.keep and handle is None:
-                self._stage.bad_holders[work.domain] += 1
-            self._ballot.answered(work, outcome.answer, outcome, handle)
+                stage.bad_holders[work.domain] += 1
+            self._ballot.answered(work, answer, outcome, handle)
             return
         self._dispatcher.survey()  # so that the retry does not go to an executor that has died
         self._follow_up()

@@ -18,6 +18,8 @@ from vaws_spark.worker.task import REPORT_FRAME, Seal
 class Sink:
     """Blocks stay where the task wrote them, and are known by the task's id."""
 
+    buckets = 1
+
     def __init__(self, destination: Any) -> None:
         self.destination = destination
 
@@ -71,7 +73,7 @@ class ToShuffle(Sink):
         super().__init__(engine.bridge.scheduler.shuffle(mappers, buckets or 1))
         self.shuffle_id: int = self.destination.id()
         self._lock = engine.lock
-        self.narrow = buckets is None
+        self.narrow, self.buckets = buckets is None, buckets or 1
         self.classes: Mapping[str, type] = {}  # those that blocks may name
         self.blocks = self.destination.reader(self.narrow, layout)
         self.reader = engine.bridge.bytes_rdd(self.blocks)

@@ -11,6 +11,7 @@ from pyspark import accumulators
 from vaws_spark.errors import SourceChangedError, SupersededError
 from vaws_spark.replication.outcome import Outcome
 from vaws_spark.replication.sinks import Sink, ToShuffle
+from vaws_spark.replication.tolerance import EXACT, Tolerance
 from vaws_spark.storage.source import Source
 from vaws_spark.trust.case import Case
 from vaws_spark.worker.codec import shipped_classes
@@ -32,10 +33,12 @@ class Stage:
         inputs: Inputs,
         sources: Iterable[Source],
         once: bool = False,
+        tolerance: Tolerance = EXACT,
     ) -> None:
         """`tasks` is a plain RDD of frames: a `worker.task.Task`, or `java/sql/Rows.java`."""
         self.name, self.tasks, self.sink = name, tasks, sink
         self.inputs, self.sources, self.once = inputs, tuple(sources), once
+        self.tolerance = tolerance
         self.all = range(tasks.getNumPartitions())
         self.classes = dict(shipped_classes())
         self.running = threading.Lock()

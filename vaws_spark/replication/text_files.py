@@ -1,6 +1,7 @@
 """`saveAsTextFile`: primaries write to a staging directory, and only files that match go live."""
 
 import os
+from dataclasses import replace
 
 from vaws_spark.replication.engine import Engine
 from vaws_spark.replication.job import Job
@@ -8,12 +9,15 @@ from vaws_spark.replication.plan import Plan
 from vaws_spark.replication.read_back import publish_when_matched
 from vaws_spark.replication.sinks import Sink
 from vaws_spark.replication.stage import Stage
+from vaws_spark.replication.tolerance import EXACT
 from vaws_spark.worker.codec import decode
 from vaws_spark.worker.outputs import TextLines, digest_file
 
 
 def save_text(plan: Plan, name: str, path: "str | os.PathLike[str]", codec: str | None) -> None:
     engine = plan.engine
+    if plan.tolerance:  # files are matched exactly, so the floats are settled first
+        plan = replace(plan.sealed(name), tolerance=EXACT)
     job = Job(engine, name)
     folder = engine.bridge.scheduler.folder(os.fspath(path), codec or None)
     try:

@@ -47,7 +47,7 @@ class Ballot:
         self.news: deque[Mismatch | Identified] = deque()  # unlike findings, a refresh keeps it
         self.cases = {case.partition: case for case in cases}
         self.open = set(self.cases)
-        self.newly_sealed = self.unchecked = 0
+        self.newly_sealed = self.unchecked = self.inexact = 0
         self.stuck: set[int] = set()  # partitions with no domain left to ask
         self._jury, self._roster, self._rules = jury, jury.roster, rules
         self._bad_holders = bad_holders
@@ -95,6 +95,7 @@ class Ballot:
                 if rival.overdue:
                     self._jury.bench(rival.domain)
             case.summoned.clear()
+        answer = next((v.answer for v in case.votes if v.answer == answer), answer)  # one copy
         case.votes.append(Vote(domain, answer, assignment.epoch, detail))
         case.summoned.discard(domain)
         if handle is not None:
@@ -140,7 +141,9 @@ class Ballot:
         case.keep_votes(self._roster.counts)
         if self._rules.replicas == 1 and self._rules.store and not case.copies:
             case.votes.clear()  # running it again would not give the same bytes
-        tally = case.tally(self._roster.trusted) if case.votes else None
+        tally = case.tally(self._roster.trusted, self._jury.quorum) if case.votes else None
+        if tally and tally.blameless and self._jury.is_decided(tally):
+            tally = tally.without_blameless()
         if tally and tally.dissenters:
             return self._argue(case, tally)
         if case is self._dispute:
@@ -319,6 +322,9 @@ class Ballot:
             self._roster.streaks.update([primary, *witnesses] if witnesses else [])
             self.newly_sealed += 1
             self.unchecked += bool(case.waived and not witnesses)
+            self.inexact += (
+                bool(tally.answer.values) and len({v.answer for v in case.canonical_votes}) > 1
+            )
         case.seal(tally)
         self.open.remove(case.partition)
 

@@ -59,7 +59,7 @@ def next_step(
         return Round(unasked)
 
     referees = tally.backers.keys() & trusted
-    decided = tally.answer.canonical and bool(referees or len(tally.backers) >= jury.quorum)
+    decided = tally.answer.canonical and jury.is_decided(tally)
     # Until there is a quorum the leader may be a lie, against which first answers prove nothing.
     dissenters = tally.dissenters if decided else tally.dissenters & heard
     tolerated = jury.max_faulty if decided else jury.quorum - 1

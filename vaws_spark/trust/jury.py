@@ -49,6 +49,12 @@ class Jury:
     def quorum(self) -> int:
         return max(2, self.max_faulty + 1)
 
+    def is_decided(self, tally: Tally) -> bool:
+        """Whether one of the backers must be honest."""
+        return len(tally.backers) >= self.quorum or not self.roster.trusted.isdisjoint(
+            tally.backers
+        )
+
     def draw(self, barred: Set[str], cost: Callable[[str], float]) -> str | None:
         """Draw a domain that is not barred, leaning to a low cost. None if there is none."""
         pool = self.roster.available

@@ -61,7 +61,7 @@ class PaperBallot(Ballot):
                 self._assign(case, domain, tally)
             return
         self._mismatches[case.partition] += 1
-        self._roster.graph.contradict(tally.dissenters, tally.backers)
+        self._roster.graph.contradict(tally.dissenters - tally.blameless, tally.backers)
         self.news.append(Mismatch(replace(case)))
         if self._mismatches[case.partition] > _MISMATCHES_TOLERATED or not self._count():
             self.findings.append(Nondeterminism(replace(case), tally))

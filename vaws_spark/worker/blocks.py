@@ -38,8 +38,19 @@ class BadBlocks(Exception):
         return (int(found[1]), [*map(int, re.findall(r"\d{1,10}", found[2]))]) if found else None
 
 
-def block_frame(bucket: int, block: bytes) -> bytes:
+def block_frame(bucket: int, block: bytes | memoryview) -> bytes:
     return _HEADER.pack(b"B", bucket, b"D") + block
+
+
+def is_receipt(frame: bytes) -> bool:
+    return frame[:1] == b"B" and frame[_HEADER.size - 1 : _HEADER.size] == b"R"
+
+
+def parse_frame(frame: bytes | memoryview) -> tuple[int | None, memoryview]:
+    """Its bucket and its body. A frame for the driver has a letter for a header, and no bucket."""
+    if frame[:1] != b"B":
+        return None, memoryview(frame)[1:]
+    return _HEADER.unpack_from(frame)[1], memoryview(frame)[_HEADER.size :]
 
 
 class Sealer:
@@ -50,7 +61,7 @@ class Sealer:
         self._digests = [bytearray() for _ in range(buckets)]
         self.root = b""
 
-    def frames(self, blocks: Iterable[tuple[int, bytes]]) -> Iterator[bytes]:
+    def frames(self, blocks: Iterable[tuple[int, bytes | memoryview]]) -> Iterator[bytes]:
         for bucket, block in blocks:
             self._digests[bucket] += sha256(block).digest()
             yield block_frame(bucket, block)

@@ -22,6 +22,8 @@ from typing import Any
 
 from pyspark.cloudpickle import Pickler, cloudpickle
 
+from vaws_spark.worker.floats import Lifted
+
 _PROTOCOL = 5
 _MAX_TREE_BYTES = 32 << 20  # shared parts can make a tree exponentially larger than its graph
 _MAX_GLOBALS = 64
@@ -44,8 +46,14 @@ class Encoder:
     pickle alike twice. The reader must have the classes in `classes_used`.
     """
 
-    def __init__(self, *, canonical: bool = False, driver_classes: Container[str] = ()) -> None:
-        self.canonical = canonical
+    def __init__(
+        self,
+        *,
+        canonical: bool = False,
+        driver_classes: Container[str] = (),
+        lifts_floats: bool = False,
+    ) -> None:
+        self.canonical, self.lifts_floats = canonical, lifts_floats
         self.driver_classes = driver_classes
         self.classes_used: set[str] = set()
         self.exact = canonical
@@ -54,6 +62,7 @@ class Encoder:
 
     def encode(self, records: list[Any]) -> bytes:
         pickler = _CanonicalPickler if self.canonical else _Pickler
+        pickler = _LiftingPickler if self.lifts_floats else pickler
         while len(self._globals) <= _MAX_GLOBALS:
             try:
                 return pickler(self).as_tree(self._globals, records)
@@ -67,7 +76,7 @@ class Encoder:
 
 def decode(block: bytes | memoryview) -> list[Any]:
     """Read a block. This runs code, so the block's digest must have been checked."""
-    unpickler = _Unpickler(io.BytesIO(block))
+    unpickler = _Unpickler(*Lifted.split(block))
     unpickler.load()  # the classes and functions that the records refer to
     records: list[Any] = unpickler.load()
     return records
@@ -113,11 +122,13 @@ class _Pickler(Pickler):
         self.memo = {id(known): memo[id(known)] for known in known_globals}
         self.fast = True
         self.buffer.limit = _MAX_TREE_BYTES
-        self.dump(records)
-        return bytes(self.buffer.data)
+        return self.finish(records)
 
     def as_graph(self, records: list[Any]) -> bytes:
         self.dump(None)
+        return self.finish(records)
+
+    def finish(self, records: list[Any]) -> bytes:
         self.dump(records)
         return bytes(self.buffer.data)
 
@@ -205,6 +216,35 @@ class _CanonicalPickler(_Pickler):
         return super().reducer_override(obj)
 
 
+class _LiftingPickler(_CanonicalPickler):
+    def __init__(self, encoder: Encoder) -> None:
+        super().__init__(encoder)
+        self.lifted = Lifted()
+
+    def finish(self, records: list[Any]) -> bytes:
+        pickled = super().finish(records)
+        if not self.lifted:
+            return pickled
+        self.encoder.exact = False
+        return self.lifted.before(pickled)
+
+    def persistent_id(self, obj: Any) -> Any:
+        stand_in = self.lifted.lift(obj)
+        return super().persistent_id(obj) if stand_in is None else stand_in
+
+    def reducer_override(self, obj: Any) -> Any:
+        """These pickle their floats as bytes."""
+        kind = type(obj)
+        if kind is array.array and obj.typecode in "fd" and obj:
+            return kind, (obj.typecode, obj.tolist())
+        if kind.__module__ in ("pyspark.ml.linalg", "pyspark.mllib.linalg"):
+            if kind.__name__ == "DenseVector" and len(obj):
+                return kind, (obj.array,)
+            if kind.__name__ == "SparseVector" and len(obj.values):
+                return kind, (obj.size, obj.indices, obj.values)
+        return super().reducer_override(obj)
+
+
 def _has_free_bits(numpy: Any, values: Any) -> bool:
     """Whether an array may hold padding, as structs and long doubles do, or NaNs."""
     padded = values.dtype.names or values.dtype.char in "gG"
@@ -225,7 +265,13 @@ def _copy_values(numpy: Any, source: Any, target: Any) -> None:
 
 
 class _Unpickler(pickle.Unpickler):
+    def __init__(self, lifted: Lifted, pickled: bytes | memoryview) -> None:
+        super().__init__(io.BytesIO(pickled))
+        self.lifted = lifted
+
     def persistent_load(self, stand_in: Any) -> Any:
+        if isinstance(stand_in, list):
+            return self.lifted.restore(stand_in)
         if not isinstance(stand_in, tuple):
             return stand_in
         is_frozen, members = stand_in

@@ -35,16 +35,18 @@ class Flags:
     canonical: bool
     evidence: bool  # sketch the records, so that the driver can show which differ
     process: int = 0  # a digit: which of the executor's Python processes to use
+    floats: bool = False  # show the driver the blocks, and where their floats are
 
     def to_property(self) -> str:
-        return str(self.process) + "k" * self.keep + "c" * self.canonical + "e" * self.evidence
+        letters = "k" * self.keep + "c" * self.canonical + "e" * self.evidence + "f" * self.floats
+        return f"{self.process}{letters}"
 
 
 def current() -> tuple[StageContext, Flags]:
     task: Any = TaskContext.get()
     flags = task.getLocalProperty("vaws.flags")
     stage = pickle.loads(base64.b64decode(task.getLocalProperty("vaws.context")))
-    return stage, Flags(keep="k" in flags, canonical="c" in flags, evidence="e" in flags)
+    return stage, Flags("k" in flags, "c" in flags, "e" in flags, floats="f" in flags)
 
 
 def decide_faults(_: int, __: Any) -> Iterator[bytes]:
@@ -55,5 +57,6 @@ def decide_faults(_: int, __: Any) -> Iterator[bytes]:
         yield from fault.on_rows(stage.name, task.partitionId())
 
 
-def encoder(*, canonical: bool) -> Encoder:
-    return Encoder(canonical=canonical, driver_classes=current()[0].driver_classes)
+def encoder(*, canonical: bool, lifts_floats: bool = False) -> Encoder:
+    classes = current()[0].driver_classes
+    return Encoder(canonical=canonical, driver_classes=classes, lifts_floats=lifts_floats)

@@ -11,8 +11,8 @@ from typing import Any
 
 from pyspark import accumulators
 
-from vaws_spark.worker import evidence, orders
-from vaws_spark.worker.blocks import BadBlocks, check, split_digests
+from vaws_spark.worker import evidence, floats, orders
+from vaws_spark.worker.blocks import BadBlocks, check, is_receipt, split_digests
 from vaws_spark.worker.codec import Encoder, decode
 from vaws_spark.worker.outputs import Output, Summary
 from vaws_spark.worker.spill import Scratch
@@ -34,7 +34,7 @@ class Task:
 
     def __call__(self, partition: int, inputs: Iterable[Any]) -> Iterator[bytes]:
         stage, flags = orders.current()
-        encoder = orders.encoder(canonical=flags.canonical)
+        encoder = orders.encoder(canonical=flags.canonical, lifts_floats=flags.floats)
         faults = stage.own_faults
         summary = Summary(sketch={} if flags.evidence else None)
         with _rare_garbage_collection():
@@ -42,9 +42,11 @@ class Task:
             for fault in faults:
                 records = fault.on_records(stage.name, partition, records)
             frames = self.output.frames(partition, records, encoder, summary)
+            if flags.floats:
+                frames = _also_shown(frames)
             for fault in faults:
                 frames = fault.on_frames(stage.name, partition, frames)
-            yield from (frame for frame in frames if flags.keep)
+            yield from (f for f in frames if flags.keep or f.startswith(floats.SHOWN_FRAME))
             if self.drain:
                 deque(inputs, 0)
 
@@ -53,7 +55,8 @@ class Task:
             block = encoder.encode(updates)
             if summary.sketch is not None:
                 evidence.add((("accumulator", *each) for each in decode(block)), summary.sketch)
-            yield UPDATES_FRAME + block
+            frames = iter([UPDATES_FRAME + block])
+            yield from _also_shown(frames) if flags.floats else frames
         report = {
             "root": summary.root.hex(),
             "records": summary.records,
@@ -77,6 +80,13 @@ class Feeder:
         yield from _run(self.steps, partition, inputs)
         for accumulator in accumulators._accumulatorRegistry.values():
             accumulator._value = _Encoded(orders.encoder(canonical=True), accumulator._value)
+
+
+def _also_shown(frames: Iterable[bytes]) -> Iterator[bytes]:
+    for frame in frames:
+        yield frame
+        if not is_receipt(frame):
+            yield floats.shown(frame)
 
 
 def _run(steps: Sequence[Compute], partition: int, records: Iterable[Any]) -> Iterable[Any]:

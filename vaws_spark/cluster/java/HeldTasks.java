@@ -11,6 +11,7 @@ class HeldTasks extends TaskSetManager {
   final Board board;
   final Set unfinished = new HashSet();
   final List withheld = new ArrayList();
+  final java.util.concurrent.atomic.AtomicLong compared = new java.util.concurrent.atomic.AtomicLong();
 
   HeldTasks(Board board, TaskSet tasks) {
     super(board.spark, tasks, 1, scala.Option.empty(), new org.apache.spark.util.SystemClock());
@@ -23,6 +24,9 @@ class HeldTasks extends TaskSetManager {
   public boolean checkSpeculatableTasks(long minimumMillis) { return false; }
 
   public boolean isSchedulable() { return !isZombie(); }
+
+  /** Floats that came to be compared are not kept, so they do not add up to the limit on results. */
+  public boolean canFetchMoreResults(long bytes) { return super.canFetchMoreResults(bytes - compared.getAndSet(0)); }
 
   /** Spark offers a free slot. The executor gets the next order in its name, or nothing. */
   public scala.Option dequeueTaskHelper(
@@ -53,6 +57,7 @@ class HeldTasks extends TaskSetManager {
       }
     }
     scala.Tuple2 output = (scala.Tuple2) result.value(null);
+    for (byte[] frame : (byte[][]) output._1()) if (frame.length > 0 && frame[0] == 'V') compared.addAndGet(frame.length);
     board.emitFrames(order.ticket, task, (byte[][]) output._1());
     if (output._2() != null) {
       String executor = ((TaskInfo) taskInfos().apply(Long.valueOf(task))).executorId();

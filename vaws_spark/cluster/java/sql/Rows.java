@@ -75,6 +75,7 @@ public class Rows extends RDD implements vaws.Equipped {
       canonical = flags.contains("c") && stage.filing == null ? new Canonical(stage.schema, 0) : null;
       sketch = flags.contains("e") ? new Sketch(stage.schema) : null;
       sealer = new Sealer(partition.index(), stage.buckets, keep ? ready : null);
+      if (flags.contains("f") && Floats.areIn(stage.schema)) sealer.shownAs = stage.schema;
       writer = stage.filing == null ? null : stage.filing.writer(context, keep, sealer, saboteur);
       input = stage.parent.iterator(partition, context);
     }
@@ -122,6 +123,7 @@ public class Rows extends RDD implements vaws.Equipped {
       boolean spilled = context.taskMetrics().memoryBytesSpilled() > 0;
       long page = spilled ? 0 : context.taskMemoryManager().pageSizeBytes();
       String report = "R" + sealer.report(exact, page, sketch == null ? null : sketch.json());
+      ready.addAll(sealer.shown);
       ready.add(report.getBytes(StandardCharsets.UTF_8));
     }
   }

@@ -4,6 +4,7 @@ import java.nio.ByteBuffer;
 import java.security.*;
 import java.util.*;
 import org.apache.spark.sql.catalyst.expressions.UnsafeRow;
+import org.apache.spark.sql.types.StructType;
 import org.apache.spark.unsafe.Platform;
 
 /**
@@ -22,6 +23,8 @@ class Sealer {
   final long[] sizes;
   final java.io.ByteArrayOutputStream[] digests;
   long rows;
+  StructType shownAs;  // set if the driver is to compare the floats
+  final Queue shown = new ArrayDeque();
 
   Sealer(int mapper, int buckets, Queue frames) {
     this.mapper = mapper;
@@ -70,7 +73,11 @@ class Sealer {
     if (length == 0) return;
     sha.update(buffers[bucket], 0, length);
     digests[bucket].write(sha.digest(), 0, DIGEST_BYTES);
-    if (frames != null) frames.add(frame(bucket, 'D', length).put(buffers[bucket], 0, length).array());
+    if (frames != null || shownAs != null) {
+      byte[] frame = frame(bucket, 'D', length).put(buffers[bucket], 0, length).array();
+      if (frames != null) frames.add(frame);
+      if (shownAs != null) shown.add(Floats.shown(shownAs, frame));
+    }
     if (length > 2 * blockBytes) buffers[bucket] = new byte[0];  // it grew for one large row
     sizes[bucket] += length;
     used[bucket] = 0;
