@@ -18,7 +18,7 @@ from pyspark.sql import SparkSession
 from ratios import write_text
 
 import vaws_spark as vaws
-from vaws_spark.testing import Faults
+from vaws_spark.testing.faults import Faults
 from vaws_spark.testing.shared import SharedCluster
 
 EXECUTORS, LIARS, MAPPERS, REDUCERS = 12, 4, 60, 25

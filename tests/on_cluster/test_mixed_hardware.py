@@ -14,7 +14,7 @@ import vaws_spark as vaws
 
 def root(n):
     """Its values lie about a boundary of any rounding, so rounding would not hide the drift."""
-    return math.sqrt(n + 0.25) * (1 + (int(me()) % 5 - 2) * 1e-12)
+    return math.sqrt(n + 0.25) * (1 + (int(me()) - 2) * 1e-12)
 
 
 def test_without_a_tolerance_the_job_is_nondeterministic(sc, control):
