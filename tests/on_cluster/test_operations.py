@@ -28,9 +28,9 @@ def test_the_papers_policy_ends_a_nondeterministic_job_with_nobody_blamed(spark,
 
 
 @pytest.fixture
-def earned(spark, sc, control):
+def earned(spark, sc, control, vaws_faults):
     spark.conf.set("spark.vaws.checkRate", "0.1")
-    while min(control.engine.roster.streaks[row.domain] for row in control.report().executors) < 10:
+    while min(control.engine.roster.streaks[executor] for executor in vaws_faults.executors) < 10:
         vaws.verify(sc.parallelize(range(10), 10)).count()
 
 
