@@ -130,7 +130,7 @@ def history():
         events.Released("job 1", {"stage 1": {frozenset(["b", "good-1"]): 5, frozenset("b"): 2}}),
     ]
     for partition, liars in enumerate([(HOSTILE, "b"), ("c", "d"), ("e",)]):
-        sides = events.Side(honest, "right", False), events.Side(liars, "wrong", True)
+        sides = events.Side(honest, False), events.Side(liars, True)
         found.append(events.Disputed("stage 2", partition, sides, frozenset(honest + liars)))
         difference = events.Difference(3, 4, (HOSTILE,))
         for liar in liars:

@@ -28,9 +28,9 @@ class World:
     def run(self, partitions):
         """Return the sealed digests, or else the finding or the word that ended the run."""
         self.cases = cases = [Case(partition) for partition in range(partitions)]
-        epoch = ending = None
-        while epoch != self.roster.epoch or ending == "interrupted":
-            epoch = self.roster.epoch
+        version = ending = None
+        while version != self.roster.version or ending == "interrupted":
+            version = self.roster.version
             ending = self._vote(Ballot(self.jury, cases, self.rules, Counter()))
             if ending not in (None, "interrupted"):
                 return ending

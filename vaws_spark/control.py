@@ -120,10 +120,10 @@ class Controller:
             )
 
     def on_event(self, callback: Callable[[Alert], object]) -> None:
-        """Call a function with each `Disputed`, `Conviction` and `Pardoned`, within a second.
+        """Call a function with each `Disputed`, `Conviction` and `Pardoned`, in order.
 
-        It may run on any thread, and has run by the time the action returns. If it raises, that is
-        logged.
+        It runs on a thread of its own, and an action waits up to 5 seconds for it. If it raises,
+        that is logged.
         """
         if self.settings.mode != "off":
             self.engine.courier.callbacks.append(callback)

@@ -52,7 +52,13 @@ class Settings:
                 values[field] = read(text.strip())
             except ValueError as expected:
                 raise ConfigurationError(f"{key} is {text!r}, but must be {expected}.") from None
-        return cls(**values)
+        settings = cls(**values)
+        if settings.policy == "paper" and (settings.ledger or settings.check_rate < 1):
+            raise ConfigurationError(
+                "spark.vaws.policy=paper can convict honest executors, and is for comparison only. "
+                "It goes with neither spark.vaws.ledger nor spark.vaws.checkRate."
+            )
+        return settings
 
 
 def _one_of(*choices: str) -> Callable[[str], str]:

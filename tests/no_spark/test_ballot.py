@@ -20,6 +20,19 @@ def liars(names, probability=1.0, shy=False):
     return behave
 
 
+def test_a_mismatch_that_convicts_nobody_still_has_unchecked_work_checked():
+    def behave(work, world):
+        """Lies whenever it may go unchecked, in bytes that cannot be held against it."""
+        lies = work.domain == "0" and world.roster.has_earned_spot_checks("0")
+        return WRONG if lies and not work.canonical and not world.roster.lapses["0"] else RIGHT
+
+    world = World(5, behave, exact=False, check_rate=0.1)
+    assert world.run(1000) == [RIGHT] * 1000
+    assert world.roster.lapses["0"]
+    assert not world.roster.convicted
+    assert len(world.log) < 1500
+
+
 def test_an_honest_cluster_runs_each_partition_twice_on_different_domains_evenly():
     world = World(10, liars(()))
     assert world.run(1000) == [RIGHT] * 1000

@@ -1,6 +1,8 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
+from datetime import timedelta
 from html.parser import HTMLParser
 
 import pyarrow as pa
@@ -9,6 +11,7 @@ from deltalake import DeltaTable, write_deltalake
 from helpers import HOSTILE, history
 from typer.testing import CliRunner
 
+from vaws_spark.audit.events import Conviction, Difference, Pardoned, now
 from vaws_spark.audit.ledger import Ledger
 from vaws_spark.cli.main import app
 
@@ -54,6 +57,38 @@ def test_a_pardon_lifts_one_conviction(ledger):
     assert "'b' is not convicted" in output
 
 
+def conviction(**changes):
+    return replace(Conviction("a", "stage 1", 0, ("b",), 24, Difference(1, 2)), **changes)
+
+
+def test_a_mistrial_voids_only_its_own_applications_conviction(tmp_path):
+    ledger = Ledger(tmp_path)
+    ledger.append("unlucky", [conviction(stage="void")])
+    ledger.append("sound", [conviction()])
+    ledger.append("unlucky", [Pardoned("a", mistrial=True)])
+    assert ledger.convicted() == {"a"}
+    assert [each.stage for each in ledger.report().convictions] == ["stage 1"]
+
+
+def test_a_pardon_holds_against_a_clock_that_was_ahead(tmp_path):
+    Ledger(tmp_path).append("app", [conviction(time=now() + timedelta(hours=1))])
+    Ledger(tmp_path).pardon("a")
+    assert Ledger(tmp_path).convicted() == set()
+
+
+@pytest.mark.parametrize("path", ["file:{}/x", "file://{}/x", "~/x"])
+def test_a_path_can_be_spelled_as_spark_or_a_shell_would(tmp_path, monkeypatch, path):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    Ledger(path.format(tmp_path)).append("app", [conviction(stage="undecodable \udcff")])
+    assert Ledger(path.format(tmp_path)).convicted() == Ledger(tmp_path / "x").convicted() == {"a"}
+
+
+def test_a_damaged_file_gets_a_message(ledger, tmp_path):
+    next(tmp_path.rglob("*.parquet")).write_bytes(b"damaged")
+    code, output = vaws("report", ledger.path)
+    assert (code, output[:6]) == (1, "Error:")
+
+
 def test_the_report_as_text_and_as_json(ledger):
     _, text = vaws("report", ledger.path)
     assert "5 convictions" in text
@@ -94,6 +129,7 @@ def test_what_is_not_a_ledger_of_ours_is_refused(ledger, tmp_path):
         (tmp_path / "nothing", "no ledger"),
         (tmp_path / "other", "is not a ledger"),
         (ledger.path, "Upgrade"),
+        (tmp_path / "copy [1]" / "ledger", "a path with ["),
     ]:
         code, output = vaws("report", path)
         assert code == 1

@@ -2,6 +2,7 @@
 
 import json
 import random
+from queue import Queue
 
 import pytest
 from helpers import COUNTS, count_words, executions, executors_used_by_plain_job, me
@@ -57,6 +58,15 @@ def test_a_conviction_has_all_unchecked_work_redone(spark, sc, control, vaws_fau
     assert control.report().doubts[0].no_backer_left
 
 
+@pytest.mark.usefixtures("earned")
+def test_spot_checks_spare_no_file_its_read_back(spark, control, tmp_path):
+    spark.conf.set("spark.vaws.checkRate", "0.000001")
+    before = control.report()
+    vaws.verify(spark.range(0, 8, 1, 8)).write.parquet(str(tmp_path / "table"))
+    after = control.report()
+    assert (after.partitions - before.partitions, after.unchecked - before.unchecked) == (16, 8)
+
+
 def test_whoever_is_on_call_gets_a_callback_and_a_log_line(sc, control, vaws_faults, caplog):
     heard = []
     control.on_event(lambda _: 1 / 0)
@@ -70,6 +80,23 @@ def test_whoever_is_on_call_gets_a_callback_and_a_log_line(sc, control, vaws_fau
     assert [line["event"] for line in lines] == ["dispute", "conviction", "pardon"]
     assert lines[1]["domain"] == liar
     assert heard[1].difference.missing[0] not in caplog.text
+
+
+def test_a_callback_can_run_a_verified_job(spark, control, vaws_faults):
+    numbers, counts = vaws.verify(spark.range(0, 9, 1, 3)).repartition(2).cache(), Queue()
+    joined = numbers.join(vaws.verify(spark.range(5)).distinct(), "id")
+    control.on_event(lambda _: counts.put(joined.count()))
+    vaws_faults.inject("drop")
+    assert joined.count() == 5
+    assert [counts.get(timeout=60), counts.get(timeout=60)] == [5, 5]
+
+
+def test_an_iterator_attests_to_earlier_stages_once(spark, sc, vaws_faults, tmp_path):
+    spark.conf.set("spark.vaws.ledger", str(tmp_path))
+    pairs = vaws.verify(sc.parallelize(range(6), 6)).keyBy(abs).partitionBy(3)
+    assert len([*pairs.toLocalIterator()]) == 6
+    attested = map(vaws.Ledger(tmp_path).results_resting_on, vaws_faults.executors)
+    assert sum(each.partitions for results in attested for each in results) == 2 * (6 + 3)
 
 
 @pytest.mark.parametrize("samples", [False, True])

@@ -2,8 +2,10 @@
 
 import logging
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import TYPE_CHECKING
 
 from vaws_spark.audit.events import Alert, Event, Released
@@ -14,6 +16,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger("vaws_spark")
 
 _UNWRITTEN_KEPT = 1_000_000
+_PATIENCE_SECONDS = 5  # a callback may be waiting for the very job that waits for it
 
 
 class Courier:
@@ -22,7 +25,8 @@ class Courier:
         self.problems: dict[str, str] = {}  # with reading the ledger, and with writing it
         self._application = application
         self._lock = threading.RLock()
-        self._alerts: deque[Alert] = deque()
+        self._caller = ThreadPoolExecutor(1, "vaws-events")
+        self._last_call: tuple[list[Future[None]], float] = [], 0  # and how long to wait for it
         self._unwritten: deque[Event] = deque(maxlen=_UNWRITTEN_KEPT)
         self._is_due = self._with_samples = False
         self._path: str | None = None
@@ -31,7 +35,8 @@ class Courier:
     def post(self, event: Event) -> None:
         """This never blocks."""
         if isinstance(event, Alert) and self.callbacks:
-            self._alerts.append(event)
+            call = self._caller.submit(self._call_back, event)
+            self._last_call = [call], time.monotonic() + _PATIENCE_SECONDS
         if self._ledger:
             self._unwritten.append(event)
             self._is_due |= isinstance(event, Alert | Released)
@@ -56,14 +61,9 @@ class Courier:
 
     def deliver(self) -> None:
         """Neither a callback nor the ledger can fail a job."""
+        calls, deadline = self._last_call
+        wait(calls, max(0, deadline - time.monotonic()))
         with self._lock:
-            while self._alerts:
-                alert = self._alerts.popleft()
-                for callback in self.callbacks:
-                    try:
-                        callback(alert)
-                    except Exception:
-                        logger.exception("An event callback failed.")
             if self._is_due and self._ledger:
                 self._is_due = False
                 events = [self._unwritten.popleft() for _ in range(len(self._unwritten))]
@@ -73,6 +73,13 @@ class Courier:
                 except Exception as error:
                     self._unwritten.extendleft(reversed(events))
                     self._complain("written", "It is tried again after each job", error)
+
+    def _call_back(self, alert: Alert) -> None:
+        for callback in self.callbacks:
+            try:
+                callback(alert)
+            except Exception:
+                logger.exception("An event callback failed.")
 
     def _complain(self, verb: str, outcome: str, error: Exception) -> None:
         self.problems[verb] = f"The ledger {self._path} could not be {verb} ({error}). {outcome}."

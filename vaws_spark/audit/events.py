@@ -37,7 +37,6 @@ class Side:
     """The domains that gave one answer. It is `wrong` only if a verdict says so."""
 
     domains: tuple[str, ...]
-    digest: str
     wrong: bool
 
 

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator, Set
 from dataclasses import asdict, dataclass
 from itertools import combinations, pairwise, product
@@ -128,18 +128,12 @@ class Journal:
 
     def doubts(self, convicted: Set[str], trusted: Set[str]) -> list[Doubt]:
         """The released results that convictions have left with fewer than two backers."""
-        stages: dict[tuple[str, str, int], Counter[int]] = {}
+        jobs: dict[str, Counter[int]] = defaultdict(Counter)
         for release in self._releases if convicted else ():
-            for stage, backing in release.backing.items():
-                # An iterator releases many times, and shares what it says of earlier stages.
-                if (key := (release.job, stage, id(backing))) not in stages:
-                    stages[key] = Counter()
-                    for backers, partitions in backing.items():
-                        if backers & convicted and not backers & trusted:
-                            stages[key][len(backers - convicted)] += partitions
-        jobs: dict[str, Counter[int]] = {}
-        for (job, _, _), left in stages.items():
-            jobs.setdefault(job, Counter()).update(left)
+            for backing in release.backing.values():
+                for backers, partitions in backing.items():
+                    if backers & convicted and not backers & trusted:
+                        jobs[release.job][len(backers - convicted)] += partitions
         return [Doubt(job, left[1], left[0]) for job, left in jobs.items() if left[1] or left[0]]
 
 

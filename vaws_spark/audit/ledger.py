@@ -3,17 +3,19 @@
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
-from vaws_spark.audit.events import Conviction, Event, Pardoned
+from vaws_spark.audit.events import Conviction, Event, Pardoned, now
 from vaws_spark.audit.journal import Journal
-from vaws_spark.audit.report import Report
+from vaws_spark.audit.report import Report, printable
 from vaws_spark.errors import ConfigurationError
+from vaws_spark.paths import delta_location
 
 try:
     from deltalake import DeltaTable, write_deltalake
     from deltalake.exceptions import DeltaError
+    from pyarrow import ArrowException
 
     from vaws_spark.audit import ledger_rows
 except ImportError as error:
@@ -38,7 +40,7 @@ class Ledger:
     """Any number of applications can append to one at the same time."""
 
     def __init__(self, path: "str | os.PathLike[str]") -> None:
-        self.path = os.fspath(path)
+        self.path = delta_location(path)
 
     def exists(self) -> bool:
         is_local = "://" not in self.path
@@ -51,20 +53,18 @@ class Ledger:
 
     def convicted(self) -> set[str]:
         """The domains that have been convicted, and not pardoned since."""
-        standing: dict[str, bool] = {}
-        for event in ledger_rows.to_events(self._rows("conviction", "pardon")):
-            if isinstance(event, (Conviction, Pardoned)):
-                standing[event.domain] = isinstance(event, Conviction)
-        return {domain for domain, is_convicted in standing.items() if is_convicted}
+        return set(_standing(self._events("conviction", "pardon")))
 
     def pardon(self, domain: str) -> None:
         """Lift a conviction, for the applications that start from now on."""
-        if domain not in (convicted := self.convicted()):
+        if domain not in (convicted := _standing(self._events("conviction", "pardon"))):
             raise ConfigurationError(
                 f"{domain!r} is not convicted in {self.path}. The convicted are: "
-                f"{', '.join(sorted(convicted)) or 'none'}."
+                f"{', '.join(map(printable, sorted(convicted))) or 'none'}."
             )
-        self.append("pardon", [Pardoned(domain)])
+        # The clock that stamped the conviction may be ahead of this one.
+        time = max(now(), convicted[domain] + timedelta(microseconds=1))
+        self.append("pardon", [Pardoned(domain, time=time)])
 
     def results_resting_on(self, domain: str) -> list[Reliance]:
         """Which results this domain vouched for, oldest first, and who else did."""
@@ -83,8 +83,9 @@ class Ledger:
 
     def report(self) -> Report:
         """All applications together, with a row for each domain."""
-        journal, convicted = Journal(kept=None), self.convicted()
-        for event in ledger_rows.to_events(self._rows()):
+        journal, events = Journal(kept=None), self._events()
+        convicted = _standing(events).keys()
+        for event in events:
             journal.tally(event)
         rows = []
         for domain in journal.executions.keys() | journal.failures.keys() | convicted:
@@ -118,6 +119,9 @@ class Ledger:
                 raise
             write_deltalake(self.path, rows, mode="append", partition_by="kind")  # a rival made it
 
+    def _events(self, *kinds: str) -> list[Event]:
+        return list(ledger_rows.to_events(self._rows(*kinds)))
+
     def _rows(self, *kinds: str) -> list[dict[str, Any]]:
         if not self.exists():
             raise ConfigurationError(f"There is no ledger at {self.path}.")
@@ -126,7 +130,7 @@ class Ledger:
             if missing := set(ledger_rows.SCHEMA.names) - {f.name for f in table.schema().fields}:
                 raise ConfigurationError(f"{self.path} is not a ledger: it has no {min(missing)}.")
             found = table.to_pyarrow_table(filters=[("kind", "in", list(kinds))] if kinds else None)
-        except DeltaError as error:
+        except (DeltaError, ArrowException) as error:
             raise ConfigurationError(f"The ledger {self.path} cannot be read: {error}") from error
         if newer := set(found["format"].to_pylist()) - {ledger_rows.FORMAT}:
             raise ConfigurationError(
@@ -135,3 +139,14 @@ class Ledger:
             )
         rows: list[dict[str, Any]] = found.to_pylist()
         return rows
+
+
+def _standing(events: Iterable[Event]) -> dict[str, datetime]:
+    """When each domain that has not been pardoned since was last convicted."""
+    standing = {}
+    for event in events:
+        if isinstance(event, Conviction):
+            standing[event.domain] = event.time
+        elif isinstance(event, Pardoned):
+            standing.pop(event.domain, None)
+    return standing

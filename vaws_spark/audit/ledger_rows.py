@@ -22,6 +22,7 @@ from vaws_spark.audit.events import (
     Side,
     now,
 )
+from vaws_spark.audit.report import printable
 
 FORMAT = 1
 SCHEMA = pa.schema(
@@ -55,6 +56,7 @@ def to_rows(application: str, events: Iterable[Event], *, with_samples: bool) ->
         kind = "executions" if answered else "failures"
         rows.append({"time": now(), "kind": kind, "domains": [domain], "count": count})
     for row in rows:
+        row.update({key: printable(row[key]) for key in row.keys() & {"job", "stage"}})
         row.update(format=FORMAT, application=application, detail=json.dumps(row.get("detail", {})))
     return pa.Table.from_pylist(rows, SCHEMA)
 
@@ -73,7 +75,7 @@ def _rows(event: Event, with_samples: bool) -> Iterator[Row]:
                     }
         case Disputed(stage, partition, sides):
             for side in sides:
-                detail = {"digest": side.digest, "wrong": side.wrong}
+                detail = {"wrong": side.wrong}
                 place = {"stage": stage, "partition": partition}
                 yield {"kind": "dispute", **place, "domains": side.domains, "detail": detail}
         case Conviction(domain, stage, partition, backers, runs, difference):
@@ -103,7 +105,8 @@ def to_events(rows: list[Row]) -> Iterator[Event]:
     def identity(row: Row) -> tuple[Any, ...]:
         return row["time"], row["application"], row["kind"]
 
-    for (time, application, kind), same in groupby(sorted(rows, key=identity), identity):
+    rows = _without_mistrials(sorted(rows, key=identity))
+    for (time, application, kind), same in groupby(rows, identity):
         group = [{**row, **json.loads(row["detail"])} for row in same]
         first = group[0]
         if kind == "attestation":
@@ -112,11 +115,23 @@ def to_events(rows: list[Row]) -> Iterator[Event]:
                 backing.setdefault(row["stage"], {})[frozenset(row["domains"])] = row["count"]
             yield Released(f"{first['job']} of {application}", backing, time)
         elif kind == "dispute":
-            sides = tuple(Side(tuple(r["domains"]), r["digest"], r["wrong"]) for r in group)
+            sides = tuple(Side(tuple(r["domains"]), r["wrong"]) for r in group)
             everyone = frozenset(domain for side in sides for domain in side.domains)
             yield Disputed(first["stage"], first["partition"], sides, everyone, time)
         else:
             yield from map(_single, group)
+
+
+def _without_mistrials(rows: list[Row]) -> list[Row]:
+    """A mistrial voids the conviction in its own application, and none of another's."""
+    latest: dict[tuple[str, str], int] = {}
+    void: set[int | None] = set()
+    for number, row in enumerate(rows):
+        if row["kind"] == "conviction":
+            latest[row["application"], row["domains"][0]] = number
+        elif row["kind"] == "pardon" and json.loads(row["detail"])["mistrial"]:
+            void |= {number, latest.get((row["application"], row["domains"][0]))}
+    return [row for number, row in enumerate(rows) if number not in void]
 
 
 def _single(row: Row) -> Event:

@@ -50,6 +50,7 @@ def pardon(
     """Lift a conviction, for the applications that start from now on."""
     with errors_as_messages():
         from vaws_spark.audit.ledger import Ledger
+        from vaws_spark.audit.report import printable
 
         Ledger(path).pardon(host)
-    typer.echo(f"Pardoned {host}.")
+    typer.echo(f"Pardoned {printable(host)}.")

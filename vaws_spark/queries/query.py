@@ -54,7 +54,7 @@ class Query:
         require_running(bench.engine.bridge.sc)
         self.java = bench.open(frame, settings)
         self._bench, self._frame, self._action, self._kind = bench, frame, action, kind
-        self._tolerance = tolerance
+        self._tolerance, self._allows_spot_checks = tolerance, True
         classes, held, deltas, sizing = json.loads(self.java.sources())
         operators.require_known_file_lists(classes)
         self._sizing = Sizing(**sizing)
@@ -112,13 +112,17 @@ class Query:
         sources = [] if once else [Source(Lineage(engine.bridge, tasks), self._snapshot)]
         name = f"stage {next(engine.stage_numbers)} ({step} of {self._action})"
         sink = sink or ToInbox(self._bench.java.inbox())
-        return Stage(
+        stage = Stage(
             name, tasks, sink, inputs=inputs, sources=sources, once=once, tolerance=self._tolerance
         )
+        stage.allows_spot_checks = self._allows_spot_checks
+        return stage
 
     def _replay(self, log: Any) -> "Query":
         actions = DataFrame(log.actions(), self._frame.sparkSession)
-        return Query(self._bench, actions, f"the Delta log for {self._action}")
+        replay = Query(self._bench, actions, f"the Delta log for {self._action}")
+        replay._allows_spot_checks = False  # one lie here could hide whole files
+        return replay
 
     def _read_log(self, job: Job, log: Any, replay: "Query") -> Stage:
         stage, actions = replay.result(job, release=False)

@@ -2,6 +2,7 @@
 
 import copy
 import threading
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -28,6 +29,7 @@ class Job:
         self.name = f"job {next(engine.job_numbers)} ({action})"
         self._engine = engine
         self._trial = Trial(engine)
+        self._attested: dict[Stage, Counter[frozenset[str]]] = {}
 
     def results(self, stage: Stage, partitions: Partitions, *, release: bool = True) -> list[Any]:
         """The verified records of a stage whose sink is the driver."""
@@ -90,11 +92,15 @@ class Job:
     def release(self, last: Stage, partitions: Partitions) -> None:
         """Apply accumulator updates and record who vouched. Call it within `settled`."""
         journal, lineage = self._engine.journal, _lineage(last, partitions)
+        news = {}
         for stage, needed in lineage.items():
             if stage.once and not stage.released:
                 journal.record(RanOnce(stage.name))
             stage.release(needed)
-        journal.record(Released(self.name, {s.name: s.backing(p) for s, p in lineage.items()}))
+            # An iterator releases many times, each resting on the same earlier stages.
+            if (backing := stage.backing(needed)) is not self._attested.get(stage):
+                news[stage.name] = self._attested[stage] = backing
+        journal.record(Released(self.name, news))
 
     def _settle(self, stage: Stage, partitions: Partitions, *, store: bool) -> None:
         """Earlier stages need their blocks back only if there is something to run on them."""
@@ -121,7 +127,7 @@ class Job:
                     trusted_runs=2 if engine.fleet.is_local else 1,
                     max_failures=engine.max_failures,
                     store=store or stage.is_new,
-                    check_rate=trial.settings.check_rate,
+                    check_rate=trial.settings.check_rate if stage.allows_spot_checks else 1,
                 )
                 ballot = trial.ballot(stage, cases, rules)
                 needs = stage.needs(ballot.open.copy()) if ballot.open else []
@@ -148,7 +154,8 @@ class Job:
 
     def _standard(self) -> Standard:
         roster, settings = self._engine.roster, self._trial.settings
-        return roster.epoch, settings.replicas, settings.check_rate, roster.trusted
+        doubts = roster.epoch, roster.lapses.total()
+        return *doubts, roster.trusted, settings.replicas, settings.check_rate
 
 
 def _lineage(last: Stage, partitions: Partitions) -> dict[Stage, Partitions]:

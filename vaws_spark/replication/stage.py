@@ -18,7 +18,7 @@ from vaws_spark.worker.codec import shipped_classes
 
 Partitions = Collection[int]
 Inputs = Mapping["Stage", bool]  # true where partition i reads only the input's partition i
-Standard = tuple[int, int, float, frozenset[str]]  # convictions, replicas, check rate, trusted
+Standard = tuple[object, ...]  # all that decides whether a partition has enough backers
 
 
 class Stage:
@@ -48,6 +48,7 @@ class Stage:
         self.moves = 0  # rises with each change, and when blocks are given up
         self.slowest: float | None = None  # seconds
         self.counts_accumulators = True
+        self.allows_spot_checks = True
         self.irreplaceable = once  # whether its answers must stand once something rests on them
         self.baked_in = False  # whether the driver has put its answers into later stages' plans
         self.depends_on_memory = False  # whether honest answers can differ where spills do

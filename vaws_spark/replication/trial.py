@@ -119,7 +119,7 @@ class Trial:
                 if verdict and digest != verdict.answer.digest
                 else set()
             )
-            sides.append(Side(tuple(sorted(wrong or domains)), digest.hex()[:16], bool(wrong)))
+            sides.append(Side(tuple(sorted(wrong or domains)), bool(wrong)))
         executors = frozenset(vote.detail.executor for vote in case.votes)
         self.engine.journal.record(Disputed(stage.name, case.partition, tuple(sides), executors))
 

@@ -7,6 +7,7 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 from vaws_spark.errors import ConfigurationError, UnsupportedOperationError, WriteError
+from vaws_spark.paths import delta_location
 from vaws_spark.storage.staging import Partition, StagedFile, Staging
 
 try:
@@ -26,16 +27,11 @@ _FEATURES = {"appendOnly", "changeDataFeed", "checkConstraints", "deletionVector
 _FEATURES |= {"timestampNtz", "variantType", "generatedColumns", "columnMapping"}
 
 
-def location(path: str) -> str:
-    """Hadoop's name for a local file is neither a path nor a URL."""
-    return path.removeprefix("file:")
-
-
 class DeltaLog:
     """One version. A commit through it fails if a rival has changed what it removes."""
 
     def __init__(self, path: str) -> None:
-        self._path = location(path)
+        self._path = delta_location(path)
         try:
             self._table = DeltaTable(self._path)
         except DeltaError as error:
@@ -141,11 +137,12 @@ def create(
     partition_by: Sequence[str],
     transaction: tuple[str, int] | None,
 ) -> None:
+    location = delta_location(staging.target)
     # It comes first, so that the files of a write that is killed are known to be Delta's.
     staging.java.makeDirectory(f"{staging.target}/_delta_log")
     try:
         create_table_with_add_actions(
-            location(staging.target),
+            location,
             Schema.from_json(schema_json),
             _add(staging, files, partition_by),
             partition_by=list(partition_by),
@@ -172,7 +169,7 @@ def _add(staging: Staging, files: Sequence[StagedFile], columns: Sequence[str]) 
             dict(zip(columns, file.partition, strict=True)),
             now,
             True,
-            statistics(location(file.staged)),
+            statistics(delta_location(file.staged)),
         )
         for file in files
     ]

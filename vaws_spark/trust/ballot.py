@@ -13,7 +13,6 @@ from vaws_spark.trust.jury import Jury
 # Repeats go round this many Python processes on each domain. What depends on a memory address, as
 # hash(None) does before Python 3.12, is constant within one and would pass for a repeatable truth.
 _PROCESSES = 5
-_STREAK_FOR_SPOT_CHECKS = 10  # as in BOINC
 
 
 @dataclass(frozen=True)
@@ -150,7 +149,7 @@ class Ballot:
             self._dispute, self._suspects = None, set()
             self._canonical |= len({vote.answer.digest for vote in case.votes}) > 1
         if tally is None:
-            case.waived = None
+            case.waiver = None
             self._find_primary(case)
         elif not self._is_vouched(case, tally):
             return None
@@ -206,11 +205,13 @@ class Ballot:
         """Drawn after the primary has committed, and only once, so that it cannot force redraws."""
         if self._rules.check_rate == 1 or len(case.voters) > 1:
             return False
-        if case.waived is None:
-            (primary,) = tally.backers
-            earned = self._roster.streaks[primary] >= _STREAK_FOR_SPOT_CHECKS and not case.sealed
-            case.waived = earned and self._jury.dice.random() >= self._rules.check_rate
-        return case.waived
+        roster, (primary,) = self._roster, tally.backers
+        standing = primary, roster.lapses[primary]
+        if case.waiver is None:
+            earned = roster.has_earned_spot_checks(primary) and not case.sealed
+            escapes = earned and self._jury.dice.random() >= self._rules.check_rate
+            case.waiver = standing if escapes else ()
+        return case.waiver == standing
 
     def _backers_needed(self, silent: Set[str]) -> int:
         replicas = self._rules.replicas
@@ -232,6 +233,8 @@ class Ballot:
     def _argue(self, case: Case, tally: Tally) -> None:
         if self._active(case) or self.findings:
             return
+        for domain in tally.dissenters if tally.answer.canonical else case.voters:
+            self._roster.end_streak(domain)
         unable = self._unresponsive(case)
         voters = case.voters & self._roster.slots.keys() - unable
         if self._canonical and not tally.answer.canonical and voters:
@@ -242,8 +245,6 @@ class Ballot:
             self._next_disputes[case.partition] = None
             return
         self._dispute = case
-        for domain in case.voters if not tally.answer.canonical else tally.dissenters:
-            del self._roster.streaks[domain]
         self._suspects = tally.dissenters if tally.answer.canonical else set()
         step = next_step(
             case, tally, self._jury, lambda d: d in self._roster.slots and d not in unable
@@ -321,7 +322,7 @@ class Ballot:
             self._roster.graph.attest(primary, witnesses)
             self._roster.streaks.update([primary, *witnesses] if witnesses else [])
             self.newly_sealed += 1
-            self.unchecked += bool(case.waived and not witnesses)
+            self.unchecked += bool(case.waiver and not witnesses)
             self.inexact += (
                 bool(tally.answer.values) and len({v.answer for v in case.canonical_votes}) > 1
             )

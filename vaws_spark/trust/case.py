@@ -78,7 +78,8 @@ class Case:
     failures: list[Failure] = field(default_factory=list)
     summoned: set[str] = field(default_factory=set)  # witnesses drawn who have not answered
     sealed: Answer | None = None
-    waived: bool | None = None  # whether its primary escaped a spot check, once that is drawn
+    # Once a spot check is drawn: the primary that escaped it, with its lapses so far, or nobody.
+    waiver: tuple[str, int] | tuple[()] | None = None
 
     @property
     def voters(self) -> set[str]:

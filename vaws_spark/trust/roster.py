@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping
 
 from vaws_spark.trust.graph import AttestationGraph
 
+_STREAK_FOR_SPOT_CHECKS = 10  # as in BOINC
+
 
 class Roster:
     def __init__(self) -> None:
@@ -12,6 +14,7 @@ class Roster:
         self.trusted: frozenset[str] = frozenset()
         self.convicted: set[str] = set()
         self.streaks: Counter[str] = Counter()  # clean verifications in a row
+        self.lapses: Counter[str] = Counter()  # how often each has lost its right to spot checks
         self.slots: dict[str, int] = {}  # of the domains that can be given work
         self.available: list[str] = []  # their names, to draw from
         self.version = 0  # rises with any change
@@ -38,6 +41,16 @@ class Roster:
         self.convicted.discard(domain)
         self.graph.forget_conflicts(domain)
         self._changed()
+
+    def has_earned_spot_checks(self, domain: str) -> bool:
+        return self.streaks[domain] >= _STREAK_FOR_SPOT_CHECKS
+
+    def end_streak(self, domain: str) -> None:
+        """Not every lie ends in a conviction, so a mismatch is enough to void unchecked work."""
+        if self.has_earned_spot_checks(domain):
+            self.lapses[domain] += 1
+            self.version += 1
+        del self.streaks[domain]
 
     def counts(self, domain: str, epoch: int) -> bool:
         """Whether the answer to work that the domain was given in `epoch` still counts."""
