@@ -41,5 +41,9 @@ class WriteError(VawsError):
     """The rows or the options of a write do not fit its destination. Nothing was changed."""
 
 
+class LogError(VawsError):
+    """A log file cannot be read, or could be read in two ways."""
+
+
 class UnverifiedOutputError(VawsError):
     """No executor wrote a file that read back as what was computed."""
