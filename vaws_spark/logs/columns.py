@@ -1,0 +1,61 @@
+"""Which of a file's columns are ours."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from vaws_spark.errors import LogError
+from vaws_spark.logs.aliases import ALIASES, folded
+from vaws_spark.logs.options import Needs, option
+
+LOGIN_COLUMNS = ("failures", "attempts", "outcome")
+_NAMES_SHOWN = 100
+
+
+@dataclass(frozen=True)
+class Wanted:
+    needs: Needs
+    chosen: Mapping[str, str]  # by the caller: our name -> the file's name
+
+    def match(self, names: Sequence[str]) -> dict[str, str]:
+        """Our name -> the file's name, for the columns that it has."""
+        taken = {folded(name) for name in self.chosen.values()}
+        by_folded = {folded(name): name for name in reversed(names)}
+        found = {}
+        for ours, aliases in ALIASES.items():
+            if (choice := self.chosen.get(ours)) is not None:
+                matches = [choice if choice in names else by_folded.get(folded(choice))]
+            elif ours in LOGIN_COLUMNS and not self._looks_for_login(ours):
+                continue
+            else:
+                matches = [by_folded.get(alias) for alias in aliases if alias not in taken]
+            if name := next(filter(None, matches), None):
+                found[ours] = name
+        return found
+
+    def missing(self, found: Collection[str]) -> list[str]:
+        needed = LOGIN_COLUMNS if self.needs == "failures" else (self.needs,)
+        groups = [*((ours,) for ours in self.chosen), ("date", "time"), ("source",), needed]
+        return [group[-1] for group in groups if not any(ours in found for ours in group)]
+
+    def require(self, names: Sequence[str]) -> dict[str, str]:
+        found = self.match(names)
+        self.refuse_missing(found, names)
+        for name in found.values():
+            if names.count(name) > 1:
+                raise LogError(f"two columns are named {name!r}. Rename one of them.")
+        return found
+
+    def refuse_missing(self, found: Collection[str], names: Sequence[str]) -> None:
+        if missing := self.missing(found):
+            ours = missing[0]
+            named = f" named {self.chosen[ours]!r}" if ours in self.chosen else ""
+            shown = ", ".join(repr(name[:60]) for name in names[:_NAMES_SHOWN]) or "none"
+            raise LogError(
+                f"it has no {ours} column{named}. Its columns are {shown}. "
+                f"Choose one with {option('columns', f'{ours}=NAME')}."
+            )
+
+    def _looks_for_login(self, ours: str) -> bool:
+        """One that the caller chose is not overruled by another that we find."""
+        rivals = {"failures", "outcome"} if ours == "failures" else {"failures"}
+        return self.needs == "failures" and not rivals & self.chosen.keys()
