@@ -1,5 +1,7 @@
 """DataFrames on executors with a heap of 512 MB."""
 
+import gc
+
 import pytest
 from helpers import only_verified_jobs
 from pyspark.sql import functions as F
@@ -57,3 +59,14 @@ def test_a_join_with_half_the_rows_on_one_key_finishes(spark):
     joined = vaws.verify(keys.join(wide, "k").agg(F.count("*"), F.max(F.length("padding"))))
     assert tuple(joined.first()) == (600_005, 1007)
     assert not any(row.failures for row in vaws.controller(spark).report().executors)
+
+
+def test_the_driver_lets_go_of_finished_queries_broadcasts(spark):
+    """Its heap of 1 GB holds about six of them."""
+    keys = spark.range(0, 1_500_000, 1, 2).selectExpr("id * 1000 id").hint("broadcast")
+    gc.disable()
+    try:
+        for _ in range(12):
+            assert vaws.verify(spark.range(2000)).join(keys, "id").count() == 2
+    finally:
+        gc.enable()

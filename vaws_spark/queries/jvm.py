@@ -1,5 +1,6 @@
 """The Python side of `cluster/java/sql/`, and all else that touches Spark SQL's private classes."""
 
+import gc
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from vaws_spark.cluster.bridge import read_served
 from vaws_spark.replication.engine import Engine
+from vaws_spark.replication.stage import Partitions, Stage
 from vaws_spark.worker.orders import decide_faults
 
 if TYPE_CHECKING:
@@ -28,6 +30,8 @@ _PLANNING = {
     # By default the rows of one key never spill.
     "spark.sql.sortMergeJoinExec.buffer.in.memory.threshold": "65536",
 }
+
+_BYTES_BETWEEN_COLLECTIONS = 32 << 20
 
 Kind = Literal[
     "result", "sealed", "written", "shuffle", "range", "limit", "broadcast", "subquery", "held"
@@ -60,9 +64,15 @@ class Workbench:
         self.java = engine.bridge.install_sql()
         self.held: WeakValueDictionary[str, Held] = WeakValueDictionary()
         self.pinned: set[Held] = set()  # read by a Column, which cannot keep them alive
+        self._uncollected_bytes = 0
 
     def open(self, frame: DataFrame, settings: Mapping[str, str]) -> Any:
         """A `java/sql/Query.java`."""
+        # Py4J's proxies are cyclic, so the JVM keeps the rows of finished queries until Python
+        # collects garbage, which it sees no need to do.
+        if self._uncollected_bytes > _BYTES_BETWEEN_COLLECTIONS:
+            self._uncollected_bytes = 0
+            gc.collect()
         replayers = {"spark.databricks.delta.snapshotPartitions": len(self.engine.fleet.slots) or 1}
         overrides = {**_PLANNING, **replayers, **settings}
         return self.java.query(frame._jdf, "\n".join(f"{k}={v}" for k, v in overrides.items()))
@@ -71,6 +81,10 @@ class Workbench:
     def cut(query: Any, kind: Kind) -> list[Fragment]:
         described = enumerate(json.loads(query.cut(kind)), 1)
         return [Fragment(query.numbered(number), number, **fields) for number, fields in described]
+
+    def supply_rows(self, fragment: Fragment, stage: Stage, partitions: Partitions) -> None:
+        tasks = stage.tasks_of(partitions)
+        self._uncollected_bytes += fragment.java.supplyRows(stage.sink.destination, tasks)
 
     def reading(self, like: DataFrame, blocks: Any, name: str) -> DataFrame:
         return DataFrame(self.java.reading(like._jdf, blocks, name), like.sparkSession)

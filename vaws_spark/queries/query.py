@@ -97,9 +97,8 @@ class Query:
             scanned = int(max(scanned + 1, min(enough, 5 * scanned)))
 
     def local(self, stage: Stage, partitions: Partitions) -> Any:
-        fragment = self._fragments[-1].java
-        fragment.supplyRows(stage.sink.destination, stage.tasks_of(partitions))
-        return fragment.local()
+        self._bench.supply_rows(fragment := self._fragments[-1], stage, partitions)
+        return fragment.java.local()
 
     def new_stage(
         self, step: str, rows: Any, inputs: Inputs, sink: Sink | None = None, *, once: bool = False
@@ -178,7 +177,7 @@ class Query:
                     fragment.java.supplyBlocks(stage.sink.blocks)
                 elif not stage.baked_in:
                     stage.baked_in = True
-                    fragment.java.supplyRows(stage.sink.destination, stage.tasks_of(stage.all))
+                    self._bench.supply_rows(fragment, stage, stage.all)
             return stage
 
     def _ranges(self, job: Job, fragment: Fragment, bound: Any, inputs: dict[Stage, bool]) -> Any:

@@ -98,9 +98,13 @@ public class Fragment {
 
   public void supplyBlocks(vaws.Blocks blocks) { this.blocks = blocks; }
 
-  public synchronized void supplyRows(Inbox inbox, String tasks) {
+  /** Returns about how many bytes of the driver's heap the rows take. */
+  public synchronized long supplyRows(Inbox inbox, String tasks) {
     rows = inbox.rows(tasks, plan.output().size(), offset, limit);
     broadcast = null;
+    long bytes = 0;
+    for (Object row : rows) bytes += 64 + ((UnsafeRow) row).getSizeInBytes();
+    return bytes;
   }
 
   /** The supplied rows, as a DataFrame that needs no executor. */
