@@ -75,6 +75,7 @@ FORMATS = {
     "zeek": ZEEK,
     "zeek with another separator": ZEEK.replace("\\x09", "\\x5e").replace("\t", "^"),
     "zeek json": ZEEK_JSON,
+    "json array, an object to a line": f"[\n{ZEEK_JSON.strip()},\n]\n",
     "ecs": json.dumps(
         {"@timestamp": WHEN.isoformat(), "source": {"ip": A}, "destination": {"ip": B, "port": 443}}
     ),
@@ -137,6 +138,11 @@ def test_bad_rows_are_problems_with_their_lines(read):
         None,
     ]
     assert column(rows, "time") == [None] * 6 + [WHEN]
+
+
+@pytest.mark.timeout(10)
+def test_a_long_bad_line_is_quick(read):
+    assert column(read(f"{HEADER}{'1' * 900_000}\n{ROW}"), "time") == [None, WHEN]
 
 
 def test_bad_json_lines_are_problems(read):
@@ -250,7 +256,7 @@ def test_sshd_attempts_count_once(read):
         f"Invalid user x from {A} port 50000",
         f"pam_unix(sshd:auth): authentication failure; rhost={A}",
         f"Failed password for invalid user  from {A} port 50000 ssh2",
-        f"message repeated 4 times: [ {FAILED}]",
+        f"message repeated 4 times: [ {FAILED}]".replace(" ", "\xa0"),
         f"Failed publickey for root from {B} port 50000 ssh2: RSA SHA256:x",
         f"Invalid user Failed password for x from {B} port 22 ssh2 from {A} port 1",
         f"Failed keyboard-interactive/pam for x from {B} port 22 ssh2 from {A} port 1 ssh2",
@@ -270,6 +276,8 @@ def test_sshd_attempts_count_once(read):
         "-- Boot 1 --\n2024-01-13T15:04:05+0000 gate sshd[7]:",
         "<38>1 2024-01-13T15:04:05Z gate sshd 7 - -",
         "Jan 13 15:04:05 gate auth.info sshd[7]:",
+        "Jan 13 15:04:05 gate sshd[7]: [ID 800047 auth.notice]",
+        "Jan\xa013 15:04:05 gate sshd[7]:\x1b[01;31m\x1b[K",
     ],
 )
 def test_syslog_frames(read, frame):

@@ -15,7 +15,7 @@ from vaws_spark.logs.rows import Rows, RowsBuilder
 
 _LINES_IN_A_ROW = 50  # that a quoted cell may span
 _DIGIT = re.compile(r"\d")
-_ADDRESS = re.compile(r"\d+\.\d+\.\d+\.\d+|::|(?::[0-9a-fA-F]+){7}")
+_ADDRESS = re.compile(r"\d(?:\.\d{1,3}){3}|::|(?::[0-9a-fA-F]{1,4}){7}")
 _BLANK = re.compile(r'[\s,;|"\x1a]*')
 
 
@@ -35,7 +35,7 @@ class _Table:
         self._summary_lines = 0  # that are still to come
 
     def read(self, block: Block) -> Iterator[Rows]:
-        is_plain = block.first_line > self._header_line and not self._held
+        is_plain = block.numbers.start > self._header_line and not self._held
         if is_plain and (rows := _read_at_once(block, self._layout)):
             yield rows
         else:
@@ -145,7 +145,7 @@ def _read_at_once(block: Block, layout: Layout) -> Rows | None:
     except pa.ArrowInvalid:
         return None
     are_rows = pc.all(pc.match_substring_regex(table[str(layout.time_place)], _DIGIT.pattern))
-    if len(table) != block.line_count or not are_rows.as_py():
+    if len(table) != len(block.numbers) or not are_rows.as_py():
         return None
     cells = {ours: table[str(place)].combine_chunks() for ours, place in layout.places.items()}
-    return Rows(layout.names, cells, range(block.first_line, block.first_line + len(table)))
+    return Rows(layout.names, cells, block.numbers)

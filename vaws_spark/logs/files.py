@@ -2,6 +2,7 @@
 
 import io
 import lzma
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,7 @@ from vaws_spark.errors import LogError
 LINE_LIMIT = 1 << 20
 BLOCK_SIZE = LINE_LIMIT  # so only a block's last line can be over the limit
 
+_COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")  # from grep or journalctl
 _CODECS = {
     b"\x1f\x8b": "gzip",
     b"BZh": "bz2",
@@ -37,16 +39,12 @@ def open_bytes(path: Path) -> IO[bytes]:
 
 @dataclass(frozen=True)
 class Block:
-    first_line: int
+    numbers: range  # of its lines
     text: str  # ends with a newline
-
-    @property
-    def line_count(self) -> int:
-        return self.text.count("\n")
 
     def lines(self) -> list[tuple[int, str]]:
         """With their numbers."""
-        return list(enumerate(self.text[:-1].split("\n"), self.first_line))
+        return list(zip(self.numbers, self.text[:-1].split("\n"), strict=True))
 
 
 def read_blocks(path: Path) -> Iterator[Block]:
@@ -57,8 +55,10 @@ def read_blocks(path: Path) -> Iterator[Block]:
             last_line = first_line + text.count("\n")
             if len(text) - text.rfind("\n") - 1 > LINE_LIMIT:
                 raise LogError(f"line {last_line} is over the limit of 1 MB.")
-            # Files that were joined have a byte-order mark at each seam.
-            yield Block(first_line, text.replace("\ufeff", "") + "\n")
+            text = text.replace("\ufeff", "")  # files that were joined have one at each seam
+            if "\x1b" in text:
+                text = _COLOUR.sub("", text)
+            yield Block(range(first_line, last_line + 1), text + "\n")
             first_line = last_line + 1
 
 

@@ -38,7 +38,7 @@ def read_json_lines(path: Path, wanted: Wanted) -> Iterator[Rows]:
 
 def _parse_object(line: str) -> dict[str, Any] | None:
     try:
-        record = json.loads(line)
+        record = json.loads(line.rstrip(", "))
     except (ValueError, RecursionError):
         return None
     return record if isinstance(record, dict) else None
@@ -88,12 +88,12 @@ def _read_at_once(
                 unexpected_field_behavior="ignore",
             ),
         )
-        if len(table) != block.line_count:
+        if len(table) != len(block.numbers):
             return None
         cells = {ours: _column(table, field.keys) for ours, field in fields.items()}
     except (pa.ArrowException, UnicodeError):
         return None
-    return Rows(names, cells, range(block.first_line, block.first_line + len(table)))
+    return Rows(names, cells, block.numbers)
 
 
 def _nested(fields: list[_Field]) -> list[tuple[str, pa.DataType]]:
@@ -115,7 +115,7 @@ def _read_one_by_one(block: Block, fields: Mapping[str, _Field], names: Mapping[
     for number, line in block.lines():
         if (record := _parse_object(line)) is not None:
             rows.add(number, [_cell(record, field.keys) for field in fields.values()])
-        elif line.strip() and not line.startswith("#"):
+        elif line.strip("[] \t") and not line.startswith(("#", "//")):
             rows.reject(number, "not a whole JSON object")
     return rows.build()
 

@@ -31,7 +31,7 @@ class Rows:
         """A column without padding. It is null where the log gives no value."""
         if ours not in self.cells:
             return pa.nulls(len(self), pa.string())
-        text = pc.utf8_trim(as_text(self.cells[ours]), _PADDING)
+        text = pc.utf8_trim(_as_text(self.cells[ours]), _PADDING)
         return pc.if_else(pc.is_in(pc.ascii_lower(text), _NO_VALUE), None, text)
 
     def reject(self, where: Mask, what: str, text: pa.Array, why: str = "cannot be read") -> None:
@@ -68,7 +68,7 @@ class RowsBuilder:
         return Rows(self._names, cells, self._lines, self._problems)
 
 
-def as_text(values: pa.Array) -> pa.Array:
+def _as_text(values: pa.Array) -> pa.Array:
     if pa.types.is_floating(values.type):  # through decimals, which print with no exponent
         values = values.cast(pa.float64())
         values = pc.if_else(pc.less(pc.abs(values), 1e30), values, None).cast(pa.decimal128(38, 6))

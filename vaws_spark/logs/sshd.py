@@ -11,10 +11,12 @@ from vaws_spark.logs.syslog import LINE, Calendar, first_year
 
 _NAMES = {name: name for name in ("time", "source", "destination", "failures")}
 _SSHD = re.compile(r"(?:.*/)?sshd(?:-session|-auth)?", re.IGNORECASE)
+_SOLARIS_TAG = re.compile(r"^\[ID \d+ \S+\] ")
 _REPEATED = re.compile(r"message repeated (\d{1,9}) times: \[ ?(.*?) ?\]?", re.IGNORECASE)
 # The client chooses the user name, so only the address at the very end can be trusted.
 _FAILED = re.compile(
-    r"Failed (?:password|keyboard-interactive\S*) for .* from (\S+) port \d+ ssh2", re.IGNORECASE
+    r"Failed (?:password|keyboard-interactive\S*) for (?:.* )?from (\S+) port \d+ ssh2",
+    re.IGNORECASE,
 )
 _OPENINGS = ("failed password", "failed keyboard-interactive", "message repeated")
 _SPLICED = re.compile(r"sshd[\w-]*\[\d+\]: (?:Failed (?:password|keyboard)|message repeated)")
@@ -53,7 +55,7 @@ def _sshd_message(parts: re.Match[str]) -> tuple[str | None, str]:
     """What sshd said, and how many times."""
     if not _SSHD.fullmatch(parts["program"] or ""):
         return None, "0"
-    message = parts["message"].rstrip()
+    message = _SOLARIS_TAG.sub("", " ".join(parts["message"].split()))
     repeated = _REPEATED.fullmatch(message)
     return (repeated[2], repeated[1]) if repeated else (message, "1")
 
