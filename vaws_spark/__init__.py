@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from vaws_spark.errors import (
         ClusterError,
         ConfigurationError,
+        LogError,
         NondeterministicJobError,
         SourceChangedError,
         TooFewDomainsError,
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     )
     from vaws_spark.queries.frame import VerifiedDataFrame
     from vaws_spark.replication.rdd import VerifiedRDD
+    from vaws_spark.windows.table import WindowTable
 
 __version__ = "0.1.0"
 
@@ -33,6 +35,7 @@ __all__ = [
     "ConfigurationError",
     "Controller",
     "Ledger",
+    "LogError",
     "NondeterministicJobError",
     "Report",
     "SourceChangedError",
@@ -43,6 +46,7 @@ __all__ = [
     "VawsError",
     "VerifiedDataFrame",
     "VerifiedRDD",
+    "WindowTable",
     "WriteError",
     "controller",
     "delta_sink",
@@ -56,6 +60,7 @@ _HOMES = {
     "Controller": "control",
     "Ledger": "audit.ledger",
     "Report": "audit.report",
+    "WindowTable": "windows.table",
     "VerifiedRDD": "replication.rdd",
     "VerifiedDataFrame": "queries.frame",
 }

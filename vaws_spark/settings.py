@@ -6,11 +6,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from vaws_spark.durations import SECOND, microseconds
 from vaws_spark.errors import ConfigurationError
 
 PREFIX = "spark.vaws."
-
-_SECONDS_IN = {"ms": 0.001, "s": 1, "": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
 
 
 @dataclass(frozen=True)
@@ -105,10 +104,9 @@ def _names(text: str) -> frozenset[str]:
 
 
 def _duration(text: str) -> float:
-    found = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?)\s*([a-z]*)", text.lower())
-    if not found or found[2] not in _SECONDS_IN or not float(found[1]):
+    if (length := microseconds(text) or 0) <= 0:
         raise ValueError("a duration above zero, such as 500ms, 30s, 10min or 2h")
-    return float(found[1]) * _SECONDS_IN[found[2]]
+    return length / SECOND
 
 
 _KEYS: dict[str, tuple[str, Callable[[str], Any]]] = {

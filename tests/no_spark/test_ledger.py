@@ -121,7 +121,7 @@ def test_the_page_is_self_contained_and_text_stays_text(ledger, tmp_path):
 
 def test_what_is_not_a_ledger_of_ours_is_refused(ledger, tmp_path):
     write_deltalake(tmp_path / "other", pa.table({"x": [1]}))
-    rows = DeltaTable(ledger.path).to_pyarrow_table().slice(0, 1)
+    rows = DeltaTable(ledger.path).to_pyarrow_dataset().to_table().slice(0, 1)
     write_deltalake(
         ledger.path, rows.set_column(0, "format", pa.array([2], pa.int32())), mode="append"
     )

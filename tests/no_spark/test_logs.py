@@ -195,10 +195,10 @@ def test_columns_can_be_chosen(read):
         read(HEADER + ROW, columns={"port": "svc"})
 
 
-def test_icmp_has_no_port(read):
+def test_icmp_has_at_most_its_code_for_a_port(read):
     flows = [("icmp", "0x0303"), ("1", "3"), ("IPv6-ICMP", ""), ("tcp", "")]
     rows = read("ts,sa,pr,dp\n" + "".join(f"1,{A},{proto},{port}\n" for proto, port in flows))
-    assert column(rows, "port") == [None] * 4
+    assert column(rows, "port") == [None, 3, None, None]
     assert column(rows, "problem") == [None, None, None, "line 5: no port"]
 
 

@@ -55,7 +55,7 @@ def test_a_conviction_has_all_unchecked_work_redone(spark, sc, control, vaws_fau
     vaws.verify(sc.parallelize(range(40), 40)).map(lambda n: n + (me() in liars)).collect()
     assert control.excluded == liars
     assert numbers.collect() == [*range(30)]
-    assert control.report().doubts[0].no_backer_left
+    assert any(d.no_backer_left for d in control.report().doubts if "collect" in d.job)
 
 
 @pytest.mark.usefixtures("earned")

@@ -17,7 +17,7 @@ from vaws_spark.storage.manifest import check
 
 
 def ids(path):
-    return sorted(DeltaTable(path).to_pyarrow_table()["id"].to_pylist())
+    return sorted(DeltaTable(path).to_pyarrow_dataset().to_table()["id"].to_pylist())
 
 
 def write(frame, path, mode="error", **options):
@@ -33,7 +33,9 @@ def test_each_mode(sc, sales, path):
     write(sales.select("day", F.col("id").alias("ID")).limit(1), path, "append")
     assert ids(path) == [0, *range(60)]
     write(sales.where("id = 7"), path, "overwrite")
-    assert DeltaTable(path).to_pyarrow_table().to_pylist() == [{"id": 7, "price": 10.5, "day": 1}]
+    assert DeltaTable(path).to_pyarrow_dataset().to_table().to_pylist() == [
+        {"id": 7, "price": 10.5, "day": 1}
+    ]
     assert DeltaTable(path).version() == 2
     findings = check(Path(path))
     assert (len(findings.intact), findings.unrecorded, findings.missing) == (1, [], [])
@@ -72,7 +74,7 @@ def test_dynamic_overwrites_and_replace_where_on_any_partition_type(spark, path,
     write(keyed.where("id IN (1, 3)"), path, "overwrite", partitionOverwriteMode="dynamic")
     assert ids(path) == [0, 1, 2, 3, 4, 6, 8, 10]
     write(keyed.where("id = 9"), path, "overwrite", replaceWhere="id > 5")
-    stored = DeltaTable(path).to_pyarrow_table().sort_by("id").to_pylist()
+    stored = DeltaTable(path).to_pyarrow_dataset().to_table().sort_by("id").to_pylist()
     assert stored == keyed.where("id < 5 OR id = 9").toArrow().to_pylist()
 
 

@@ -16,6 +16,7 @@ try:
     from deltalake import DeltaTable, write_deltalake
     from deltalake.exceptions import DeltaError
     from pyarrow import ArrowException
+    from pyarrow.compute import field
 
     from vaws_spark.audit import ledger_rows
 except ImportError as error:
@@ -129,7 +130,9 @@ class Ledger:
             table = DeltaTable(self.path)
             if missing := set(ledger_rows.SCHEMA.names) - {f.name for f in table.schema().fields}:
                 raise ConfigurationError(f"{self.path} is not a ledger: it has no {min(missing)}.")
-            found = table.to_pyarrow_table(filters=[("kind", "in", list(kinds))] if kinds else None)
+            found = table.to_pyarrow_dataset().to_table(
+                filter=field("kind").isin(kinds) if kinds else None
+            )
         except (DeltaError, ArrowException) as error:
             raise ConfigurationError(f"The ledger {self.path} cannot be read: {error}") from error
         if newer := set(found["format"].to_pylist()) - {ledger_rows.FORMAT}:

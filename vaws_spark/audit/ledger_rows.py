@@ -75,7 +75,7 @@ def _rows(event: Event, with_samples: bool) -> Iterator[Row]:
                     }
         case Disputed(stage, partition, sides):
             for side in sides:
-                detail = {"wrong": side.wrong}
+                detail: Row = {"wrong": side.wrong}
                 place = {"stage": stage, "partition": partition}
                 yield {"kind": "dispute", **place, "domains": side.domains, "detail": detail}
         case Conviction(domain, stage, partition, backers, runs, difference):

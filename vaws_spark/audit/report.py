@@ -120,9 +120,7 @@ class Report:
         if len(rows) > _ROWS_SHOWN:
             rows = tuple(sorted(rows, key=lambda row: row.verdict == "clear")[:_ROWS_SHOWN])
         names = self.columns()
-        table = [names, *([printable(str(getattr(row, name))) for name in names] for row in rows)]
-        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
+        lines = [aligned([names, *([str(getattr(row, name)) for name in names] for row in rows)])]
         hidden = len(self.executors) - len(rows)
         return "\n".join(lines + [f"({hidden:,} more, in the JSON and the HTML)"] * bool(hidden))
 
@@ -143,6 +141,12 @@ class Report:
 def printable(text: str) -> str:
     """Executors supply host names and records, which must not steer a terminal."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def aligned(rows: Iterable[Sequence[str]]) -> str:
+    table = [[*map(printable, row)] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in table)
 
 
 def listed(names: Sequence[str]) -> str:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from vaws_spark.cli import ledger, simulation
+from vaws_spark.cli import detect, ledger, simulation, windows
 from vaws_spark.cli.messages import errors_as_messages
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -21,15 +21,24 @@ def demo(
     files: Annotated[
         list[Path] | None,
         typer.Argument(
-            exists=True, dir_okay=False, help="UTF-8 text. By default, Python's language reference."
+            metavar="[windows | FILE...]",
+            help="UTF-8 text. By default, Python's language reference.",
         ),
     ] = None,
 ) -> None:
-    """Count words on five executors, one of which silently drops some."""
-    from vaws_spark.cli.demo import run
+    """Count words on five executors, one of which silently drops some.
 
+    `vaws demo windows` finds a port scan that an executor tries to hide.
+    """
     with errors_as_messages():
-        run(files or [])
+        if files == [Path("windows")]:
+            from vaws_spark.cli import demo_windows
+
+            demo_windows.run()
+        else:
+            from vaws_spark.cli.demo import run
+
+            run(files or [])
 
 
 @app.command()
@@ -50,6 +59,8 @@ def check(
     raise typer.Exit(1 if counts else 0)
 
 
+app.add_typer(windows.app, name="windows")
+app.add_typer(detect.app, name="detect")
 app.command()(ledger.report)
 app.command()(ledger.pardon)
 app.command()(simulation.simulate)

@@ -28,7 +28,9 @@ def to_events(rows: Rows, needs: Needs, times: Times) -> pa.RecordBatch:
     text = {ours: rows.text(ours) for ours in ("source", "destination", "port")}
     source, destination = read_addresses(text["source"]), read_addresses(text["destination"])
     has_no_port = have_no_port(rows.text("protocol"))
-    port = pc.if_else(has_no_port, None, read_ports(text["port"]))
+    # To Zeek an ICMP code is a port. Argus has an id there, in hex, which each ping would change.
+    is_code = mask(pc.match_substring_regex(text["port"], r"^\d{1,3}$"))
+    port = pc.if_else(has_no_port & ~is_code, None, read_ports(text["port"]))
     failures = pa.nulls(len(rows), pa.int32())
 
     rows.reject(mask(source.is_null()), "source", text["source"])

@@ -1,16 +1,16 @@
 """Verified writes to a Delta table. They need no jar: the driver reads and commits the log."""
 
-import json
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, cast
 
 from pyspark.errors import AnalysisException
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.types import StringType, StructField, StructType
+from pyspark.sql.types import StructType
 
 from vaws_spark.errors import WriteError
 from vaws_spark.queries import columns
+from vaws_spark.queries.delta_reads import FILE, listing, read_files, schema_of
 from vaws_spark.queries.files import write_files
 from vaws_spark.queries.frame import VerifiedDataFrame
 from vaws_spark.queries.parquet_writes import may_write
@@ -19,7 +19,6 @@ from vaws_spark.storage import delta
 from vaws_spark.storage.staging import StagedFile, Staging
 
 _CONSTRAINT = "delta.constraints."
-_FILE = "_vaws_file"
 
 Removals = Callable[[Sequence[StagedFile]], Collection[str] | None]
 
@@ -65,7 +64,7 @@ def _new(frame: DataFrame, request: Request, staging: Staging) -> tuple[StructTy
 
 def _existing(log: delta.DeltaLog, request: Request) -> tuple[StructType, list[str]]:
     log.require_writable()
-    schema = StructType.fromJson(json.loads(log.schema_json))
+    schema = schema_of(log)
     asked = columns.partition_columns(schema, request.partition_by)
     if asked and asked != log.partition_by:
         raise WriteError(f"The table is partitioned by {log.partition_by}, not by {asked}.")
@@ -103,28 +102,19 @@ def _replace_where(
 ) -> tuple[DataFrame, list[str]]:
     """A file with any row to replace is removed, and its other rows are written again."""
     spark, schema, files = rows.sparkSession, rows.schema, log.files()
-    keys = StructType([StructField(_FILE, StringType()), *(schema[c] for c in log.partition_by)])
-    listing = rows._wrap(spark.createDataFrame([(name, *v) for name, v in files.items()], keys))
     try:
-        return rows, [row[_FILE] for row in listing.where(condition).collect()]
+        return rows, [
+            row[FILE] for row in listing(rows._bench, spark, log, files).where(condition).collect()
+        ]
     except AnalysisException:
         pass  # it needs more than the partition columns
 
     def read(names: Collection[str]) -> DataFrame:
-        data = StructType([field for field in schema if field.name not in log.partition_by])
-        reader = spark.read.schema(data).options(recursiveFileLookup=True, __globPaths__=False)
-        stored = reader.parquet(*(f"{path}/{name}" for name in names))
-        url = F.url_decode(F.regexp_replace("_metadata.file_path", r"\+", "%2B"))
-        name = url.substr(F.lit(len(path) + 2), F.lit(2**31 - 1))
-        stray = F.raise_error(F.concat(F.lit("A file is not where the Delta log says: "), url))
-        # The join must not drop a row in silence, however a file system spells its paths.
-        named = stored.withColumn(_FILE, F.when(url.startswith(f"{path}/"), name).otherwise(stray))
-        joined: DataFrame = rows._wrap(named).join(listing.hint("broadcast"), _FILE)
-        return joined
+        return read_files(rows._bench, spark, log, path, {name: files[name] for name in names})
 
     if not files:
         return rows, []
-    touched = [row[0] for row in read(files).where(condition).select(_FILE).distinct().collect()]
+    touched = [row[0] for row in read(files).where(condition).select(FILE).distinct().collect()]
     log.require_removable(touched)
     if touched:
         kept = read(touched).where(~F.coalesce(condition, F.lit(False)))

@@ -39,8 +39,8 @@ def write_files(
     layout: Layout,
     staging: Staging,
     publish: Publish,
-) -> None:
-    """Call `publish` once, at a moment when the files and all behind them have enough backers."""
+) -> set[str]:
+    """Call `publish` at a moment when all behind the files has enough backers. Return those."""
     job = Job(bench.engine, name)
     query = Query(bench, _arranged(frame, layout), name, "written", layout.settings)
     limit = layout.rows_per_file if layout.rows_per_file > 0 else -1
@@ -85,6 +85,7 @@ def write_files(
         publish_when_matched(bench.engine, job, write, lambda: Check(write), staging.target)
 
     replanning(attempt)
+    return job.backers
 
 
 def _count_the_writers_word(write: Stage, read: Stage, partition: int) -> None:

@@ -2,7 +2,7 @@
 
 import gc
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +11,7 @@ from weakref import WeakValueDictionary
 
 from pyspark.serializers import NoOpSerializer
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.types import StructType
 
 from vaws_spark.cluster.bridge import read_served
 from vaws_spark.replication.engine import Engine
@@ -89,6 +90,13 @@ class Workbench:
     def reading(self, like: DataFrame, blocks: Any, name: str) -> DataFrame:
         return DataFrame(self.java.reading(like._jdf, blocks, name), like.sparkSession)
 
+    def parquet(
+        self, spark: SparkSession, schema: StructType, paths: Iterable[object]
+    ) -> DataFrame:
+        """Exactly these files. However many there are, no executor is asked to look them up."""
+        names = "\0".join(map(str, paths))
+        return DataFrame(self.java.parquet(spark._jsparkSession, schema.json(), names), spark)
+
     def frame(self, spark: SparkSession, plan: Any) -> DataFrame:
         return DataFrame(self.java.frame(spark._jsparkSession, plan), spark)
 
@@ -154,6 +162,11 @@ def plan_as_given(frame: DataFrame) -> Any:
     execution = frame._jdf.queryExecution()
     is_hidden = (plan := execution.logical()).nodeName() == "PlanWithUnresolvedIdentifier"
     return execution.analyzed() if is_hidden else plan
+
+
+def canonical_plan(frame: DataFrame) -> str:
+    """The same text for the same query, in any session."""
+    return str(frame._jdf.queryExecution().analyzed().canonicalized().toString())
 
 
 def with_child(spark: SparkSession, node: Any, child: Any) -> Any:

@@ -21,14 +21,7 @@ class DeltaSink:
     partition_by: Sequence[str]
 
     def __call__(self, batch: DataFrame, batch_id: int) -> None:
-        # The id is kept in the checkpoint, so it outlives a restart and not a fresh start.
-        query_id = batch.sparkSession.sparkContext.getLocalProperty("sql.streaming.queryId")
-        if not query_id:
-            raise UnsupportedOperationError("Pass the sink to writeStream.foreachBatch(...).")
-        if self.bench:
-            steps, batch = self.bench.micro_batch(batch, query_id)
-            operators.require_narrow_stream(steps)
-            batch = VerifiedDataFrame.of(self.bench, batch)
+        query_id, batch = verified_batch(self.bench, batch)
         rows = batch.transform(self.transform) if self.transform else batch
         partition_by = (
             [self.partition_by] if isinstance(self.partition_by, str) else self.partition_by
@@ -36,3 +29,16 @@ class DeltaSink:
         rows.write.save(
             self.path, "delta", "append", list(partition_by), txnAppId=query_id, txnVersion=batch_id
         )
+
+
+def verified_batch(bench: Workbench | None, batch: DataFrame) -> tuple[str, DataFrame]:
+    """Within `foreachBatch`: the id of the query, and its batch."""
+    # The id is kept in the checkpoint, so it outlives a restart and not a fresh start.
+    query_id = batch.sparkSession.sparkContext.getLocalProperty("sql.streaming.queryId")
+    if not query_id:
+        raise UnsupportedOperationError("Pass the sink to writeStream.foreachBatch(...).")
+    if not bench:
+        return query_id, batch
+    steps, batch = bench.micro_batch(batch, query_id)
+    operators.require_narrow_stream(steps)
+    return query_id, VerifiedDataFrame.of(bench, batch)

@@ -71,6 +71,11 @@ class Engine:
             names = {DRIVER} if fleet.is_local else self.settings.trusted_hosts
             self.roster.update(fleet.slots_by_domain(), fleet.domains_named(names))
 
+    def suspects(self) -> set[str]:
+        """The domains that stand convicted, here or in the ledger."""
+        with self.lock:
+            return self.roster.convicted | self.wanted
+
     def sentence(self, conviction: Conviction) -> None:
         with self.lock:
             self.journal.record(conviction)

@@ -102,6 +102,13 @@ class Job:
                 news[stage.name] = self._attested[stage] = backing
         journal.record(Released(self.name, news))
 
+    @property
+    def backers(self) -> set[str]:
+        """The domains that vouched for any part of what has been released."""
+        return {
+            domain for backing in self._attested.values() for each in backing for domain in each
+        }
+
     def _settle(self, stage: Stage, partitions: Partitions, *, store: bool) -> None:
         """Earlier stages need their blocks back only if there is something to run on them."""
         todo = [(stage, partitions, store)]
@@ -123,7 +130,9 @@ class Job:
             with engine.lock:
                 cases = stage.reopen(partitions, self._standard(), store=store)
                 rules = Rules(
-                    replicas=1 if stage.once else trial.settings.replicas,
+                    replicas=1
+                    if stage.once or trial.settings.mode == "off"
+                    else trial.settings.replicas,
                     trusted_runs=2 if engine.fleet.is_local else 1,
                     max_failures=engine.max_failures,
                     store=store or stage.is_new,

@@ -30,12 +30,13 @@ _FEATURES |= {"timestampNtz", "variantType", "generatedColumns", "columnMapping"
 class DeltaLog:
     """One version. A commit through it fails if a rival has changed what it removes."""
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, version: int | None = None) -> None:
         self._path = delta_location(path)
         try:
-            self._table = DeltaTable(self._path)
+            self._table = DeltaTable(self._path, version)
         except DeltaError as error:
             raise WriteError(f"The Delta log in {self._path} cannot be read: {error}") from error
+        self.id, self.version = self._table.metadata().id, self._table.version()
         self.schema_json: str = self._table.schema().to_json()
         self.partition_by: list[str] = self._table.metadata().partition_columns
         self.properties: dict[str, str] = self._table.metadata().configuration
@@ -73,6 +74,14 @@ class DeltaLog:
                 f"which {self._path} uses."
             )
 
+    def require_plain_files(self) -> None:
+        """Refuse a table whose rows are not simply those of its files."""
+        if not has_plain_files(self._table):
+            raise UnsupportedOperationError(
+                f"{self._path} has column mapping or deletion vectors, which only delta-spark can "
+                "read. Read it with that, as a DataFrame or a stream."
+            )
+
     def require_removable(self, paths: Collection[str] | None) -> None:
         """Refuse a removal that deltalake would log in a form that matches no file."""
         actions = self._actions
@@ -108,12 +117,12 @@ class DeltaLog:
     ) -> None:
         """With `removing` None, the files replace all that the table has."""
         # Two overwrites with nothing to remove would both pass as appends. One marker stops that.
-        marker = ("vaws-overwrite", self._table.version() + 1) if overwrites else None
+        marker = ("vaws-overwrite", self.version + 1) if overwrites else None
         if overwrites:
             self.require_removable(removing)
         now = int(time.time() * 1000)
         removals = [RemoveAction(path, True, now) for path in removing or ()]
-        actions: list[Any] = [*_add(staging, files, self.partition_by), *removals]
+        actions: list[Any] = [*add_files(staging, files, self.partition_by), *removals]
         try:
             self._table.create_write_transaction(
                 actions,
@@ -144,12 +153,17 @@ def create(
         create_table_with_add_actions(
             location,
             Schema.from_json(schema_json),
-            _add(staging, files, partition_by),
+            add_files(staging, files, partition_by),
             partition_by=list(partition_by),
             commit_properties=_properties(transaction),
         )
     except DeltaError as error:
         raise WriteError(f"The Delta table {staging.target} was not created: {error}") from error
+
+
+def has_plain_files(table: DeltaTable) -> bool:
+    is_mapped = table.metadata().configuration.get("delta.columnMapping.mode", "none") != "none"
+    return not is_mapped and "deletionVectors" not in (table.protocol().reader_features or ())
 
 
 def require_storable(schema_json: str) -> None:
@@ -159,7 +173,9 @@ def require_storable(schema_json: str) -> None:
         raise WriteError(f"Delta cannot hold one of these columns: {error}") from error
 
 
-def _add(staging: Staging, files: Sequence[StagedFile], columns: Sequence[str]) -> list[AddAction]:
+def add_files(
+    staging: Staging, files: Sequence[StagedFile], columns: Sequence[str]
+) -> list[AddAction]:
     """Move the files into the table, where they mean nothing until the log names them."""
     now = int(time.time() * 1000)
     actions = [

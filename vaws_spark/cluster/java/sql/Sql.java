@@ -19,7 +19,7 @@ import org.apache.spark.sql.execution.*;
 import org.apache.spark.sql.execution.arrow.ArrowConverters$;
 import org.apache.spark.sql.execution.datasources.InMemoryFileIndex;
 import org.apache.spark.sql.internal.SQLConf;
-import org.apache.spark.sql.types.DataTypes;
+import org.apache.spark.sql.types.*;
 import org.apache.spark.sql.util.ArrowUtils$;
 
 /** The driver's entry point for DataFrames. */
@@ -53,6 +53,21 @@ public class Sql {
     rows.setName(name);
     LogicalPlan leaf = ((Dataset) session.internalCreateDataFrame(rows, like.schema(), false)).queryExecution().analyzed();
     return Dataset$.MODULE$.ofRows(session, (LogicalPlan) Scala.withFirstField(leaf, like.queryExecution().analyzed().output()));
+  }
+
+  /** `paths` are separated by "\0". */
+  public Object parquet(SparkSession session, String schema, String paths) {
+    String[] files = paths.isEmpty() ? new String[0] : paths.split("\0");
+    SparkSession lister = session;
+    if (files.length > session.sessionState().conf().parallelPartitionDiscoveryThreshold()) {
+      lister = session.cloneSession();
+      lister.sessionState().conf().setConfString("spark.sql.sources.parallelPartitionDiscovery.threshold", "" + files.length);
+    }
+    org.apache.spark.sql.DataFrameReader reader = lister.read();
+    Dataset rows = (Dataset) reader.schema((StructType) DataType.fromJson(schema)).format("parquet")
+        .option("recursiveFileLookup", "true").option("__globPaths__", "false")
+        .option("ignoreMissingFiles", "false").option("ignoreCorruptFiles", "false").load(files);
+    return lister == session ? rows : frame(session, rows.queryExecution().analyzed());
   }
 
   public Object frame(SparkSession session, LogicalPlan plan) { return Dataset$.MODULE$.ofRows(session, plan); }

@@ -1,0 +1,27 @@
+"""Sliding windows over Delta tables, verified. See docs/windows.md."""
+
+from vaws_spark.windows.aggregates import (
+    Aggregate,
+    Mergeable,
+    approx_count_distinct,
+    count,
+    count_distinct,
+    distinct,
+    max,
+    mean,
+    min,
+    sum,
+)
+
+__all__ = [
+    "Aggregate",
+    "Mergeable",
+    "approx_count_distinct",
+    "count",
+    "count_distinct",
+    "distinct",
+    "max",
+    "mean",
+    "min",
+    "sum",
+]

@@ -1,0 +1,117 @@
+"""Aggregates that are computed once for each slide, and merged for each window."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from vaws_spark.errors import ConfigurationError
+from vaws_spark.queries.columns import column, quoted
+
+Value = Column | str
+
+
+@dataclass(frozen=True, eq=False)
+class Mergeable:
+    """An aggregate in three steps. Merging must not depend on how the events were divided."""
+
+    partial: Callable[[], Column]  # aggregates a slide's events into a state
+    merge: Callable[[Column], Column]  # aggregates states
+    finish: Callable[[Column], Column] = lambda state: state
+
+
+class Aggregate:
+    """A window function that groups the events `by` some columns.
+
+    `where` filters the events, and `having` the results.
+
+        Aggregate("source", ports=count_distinct("port"), having="ports > 100")
+    """
+
+    def __init__(
+        self,
+        by: str | Sequence[str] = (),
+        *,
+        where: Value | None = None,
+        having: Value | None = None,
+        **measures: Mergeable,
+    ) -> None:
+        if not measures or not all(isinstance(each, Mergeable) for each in measures.values()):
+            raise ConfigurationError(
+                "Aggregate takes named measures from vaws_spark.windows, as in "
+                "Aggregate('source', total=windows.sum('bytes')). For Spark's own aggregates, "
+                "write a function of the window's events."
+            )
+        self._by = [by] if isinstance(by, str) else list(by)
+        self._where, self._having, self._measures = where, having, measures
+        self.columns = [*self._by, *measures]
+
+    def __call__(self, events: DataFrame) -> DataFrame:
+        return self.merged(self.partials(events))
+
+    def partials(self, events: DataFrame, *keys: str) -> DataFrame:
+        kept = events if self._where is None else events.where(self._where)
+        states = (each.partial().alias(name) for name, each in self._measures.items())
+        return kept.groupBy(*keys, *map(quoted, self._by)).agg(*states)
+
+    def merged(self, partials: DataFrame, *keys: str) -> DataFrame:
+        groups = [*keys, *map(quoted, self._by)]
+        measures = self._measures.items()
+        states = partials.groupBy(*groups).agg(*(m.merge(column(n)).alias(n) for n, m in measures))
+        results = states.select(*groups, *(m.finish(column(n)).alias(n) for n, m in measures))
+        return results if self._having is None else results.where(self._having)
+
+
+def count(value: Value = "*") -> Mergeable:
+    return Mergeable(lambda: F.count(value), F.sum)
+
+
+def sum(value: Value) -> Mergeable:
+    return Mergeable(lambda: F.sum(value), F.sum)
+
+
+def min(value: Value) -> Mergeable:
+    return Mergeable(lambda: F.min(value), F.min)
+
+
+def max(value: Value) -> Mergeable:
+    return Mergeable(lambda: F.max(value), F.max)
+
+
+def mean(value: Value) -> Mergeable:
+    """A double, whatever the type of the values."""
+    return Mergeable(
+        lambda: F.struct(
+            F.sum(_column(value).cast("double")).alias("sum"), F.count(value).alias("count")
+        ),
+        lambda state: F.sum(state["sum"]) / F.sum(state["count"]),
+    )
+
+
+def distinct(value: Value) -> Mergeable:
+    """The distinct values, as a sorted array."""
+    return Mergeable(lambda: F.collect_set(value), _union, F.array_sort)
+
+
+def count_distinct(value: Value) -> Mergeable:
+    return Mergeable(
+        lambda: F.collect_set(value), _union, lambda values: F.size(values).cast("long")
+    )
+
+
+def approx_count_distinct(value: Value) -> Mergeable:
+    """A HyperLogLog sketch of at most 4 KB, with an error of about 2%."""
+    return Mergeable(
+        lambda: F.hll_sketch_agg(F.when(_column(value).isNotNull(), F.xxhash64(value))),
+        F.hll_union_agg,
+        F.hll_sketch_estimate,
+    )
+
+
+def _union(sets: Column) -> Column:
+    return F.array_distinct(F.flatten(F.collect_list(sets)))
+
+
+def _column(value: Value) -> Column:
+    return F.col(value) if isinstance(value, str) else value

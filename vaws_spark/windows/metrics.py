@@ -1,0 +1,55 @@
+"""The four metrics of multi-flow rolling, for each window that is computed."""
+
+import time
+import uuid
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from deltalake.transaction import AddAction
+from pyspark.sql.pandas.types import from_arrow_schema
+
+from vaws_spark.durations import SECOND
+from vaws_spark.storage.delta_stats import statistics
+from vaws_spark.windows.events import now
+from vaws_spark.windows.layout import Layout
+from vaws_spark.windows.methods import Work
+from vaws_spark.windows.store import Store
+
+DIRECTORY = "_metrics"
+_TIME = pa.timestamp("us", "UTC")
+
+
+def record(results: Path, layout: Layout, work: Work, began: int) -> tuple[str, list[AddAction]]:
+    """Write the rows for a job that has just ended, for `Store.commit` to forward."""
+    windows, ended = work.windows.keys, now()
+    ends = layout.start(windows + layout.slides)
+    filed = np.array([max((f.written for f in files), default=began) for files in work.inputs])
+    needed = layout.slides + (windows[-1] - windows[0] if len(work.inputs) == 1 else 0)
+    read = [
+        max(f.last for f in files) + work.span - min(f.first for f in files) if files else 0
+        for files in work.inputs
+    ]
+    columns = {
+        "window_start": pa.array(layout.start(windows), _TIME),
+        "window_end": pa.array(ends, _TIME),
+        "computed_at": pa.array(np.full(len(windows), ended), _TIME),
+        "events": work.windows.values,
+        "files": [len(files) for files in work.inputs],
+        "file_latency": (filed - ends) / SECOND,
+        "wait_latency": (began - filed) / SECOND,
+        "computation_latency": (ended - began) / SECOND,
+        "time_efficiency": needed / np.maximum(read, needed),
+    }
+    rows = pa.table(
+        {
+            name: values if isinstance(values, pa.Array) else np.broadcast_to(values, len(windows))
+            for name, values in columns.items()
+        }
+    )
+    if not (path := results / DIRECTORY).joinpath("_delta_log/_last_checkpoint").exists():
+        Store(path, {"role": "metrics"}).create(from_arrow_schema(rows.schema))
+    pq.write_table(rows, file := path / f"part-{uuid.uuid4()}.parquet")
+    size, written = file.stat().st_size, int(time.time() * 1000)
+    return DIRECTORY, [AddAction(file.name, size, {}, written, True, statistics(str(file)))]

@@ -1,0 +1,98 @@
+"""Reading a window table's files as a verified DataFrame, and writing verified files for one."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from posixpath import basename
+from typing import cast
+
+import pyarrow.parquet as pq
+from deltalake.transaction import AddAction
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.types import StructType
+
+from vaws_spark.api import controller
+from vaws_spark.errors import WriteError
+from vaws_spark.paths import delta_location
+from vaws_spark.queries.files import write_files
+from vaws_spark.queries.frame import VerifiedDataFrame
+from vaws_spark.queries.held import Basis
+from vaws_spark.queries.requests import Request
+from vaws_spark.storage import delta
+from vaws_spark.storage.staging import StagedFile, Staging
+from vaws_spark.windows.store import File, Store
+
+_SMALL_BYTES = 16 << 20
+
+
+@dataclass(frozen=True)
+class Written:
+    files: list[StagedFile]
+    backers: set[str]  # the domains that vouched for anything behind them
+
+
+def gathered(rows: DataFrame, files: Sequence[File], copies: int = 1) -> DataFrame:
+    """Little data goes in one partition, which spares its query all shuffles."""
+    return rows.coalesce(1) if copies * sum(file.size for file in files) <= _SMALL_BYTES else rows
+
+
+class Parquet:
+    def __init__(self, spark: SparkSession) -> None:
+        self.spark, self.bench = spark, controller(spark).workbench
+
+    def verified(self, frame: DataFrame) -> VerifiedDataFrame:
+        return VerifiedDataFrame.of(self.bench, frame)
+
+    def read_paths(self, paths: Iterable[object], schema: StructType) -> DataFrame:
+        return VerifiedDataFrame(self.bench, self.bench.parquet(self.spark, schema, paths), Basis())
+
+    def read_all(self, store: Store) -> DataFrame:
+        if not store.exists:
+            raise WriteError(f"Nothing has been written to {store.path} yet.")
+        return self.read_paths((f"file:{store.path}/{n}" for n in store.names()), store.schema)
+
+    def read(
+        self, store: Store, files: Sequence[File], schema: StructType | None = None
+    ) -> DataFrame:
+        return self.read_paths(
+            (f"file:{store.path}/{f.name}" for f in files), schema or store.schema
+        )
+
+    @contextmanager
+    def write(
+        self,
+        rows: DataFrame,
+        table: Path,
+        action: str,
+        split_by: Sequence[str] = (),
+        rows_per_file: int = 0,
+    ) -> Iterator[Written]:
+        """The files are staged until the block ends. Those to keep must be moved within it."""
+        frame, files = cast(VerifiedDataFrame, rows)._settled(), list[StagedFile]()
+        delta.require_storable(frame.schema.json())
+        options = {"maxrecordsperfile": str(rows_per_file)}
+        layout = Request(self.spark, action, "delta", options=options).layout(split_by)
+        with self._staging(table) as staging:
+            backers = write_files(self.bench, frame._plain, action, layout, staging, files.extend)
+            filled = [f for f in files if pq.read_metadata(delta_location(f.staged)).num_rows]
+            yield Written(filled, backers)
+
+    def move(
+        self, files: Sequence[StagedFile], table: Path, partition_by: Sequence[str] = ()
+    ) -> list[AddAction]:
+        """Put staged files in a table, where they mean nothing until a commit names them."""
+        if not files:
+            return []
+        placed = []
+        for file in files:
+            values = file.partition[: len(partition_by)]
+            parts = [*map("{}={}".format, partition_by, values), basename(file.name)]
+            placed.append(replace(file, name="/".join(parts), partition=values))
+        with self._staging(table) as staging:
+            return delta.add_files(staging, placed, partition_by)
+
+    def _staging(self, table: Path) -> Staging:
+        staging = Staging(self.bench.staging(self.spark, f"file:{table}"))
+        staging.java.stageInside()
+        return staging

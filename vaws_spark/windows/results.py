@@ -1,0 +1,118 @@
+"""Keeping one results table up to date with the events, a job at a time."""
+
+import hashlib
+from collections.abc import Iterator, Set
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from pyspark.sql import DataFrame
+
+from vaws_spark.queries import jvm
+from vaws_spark.windows import keys, metrics
+from vaws_spark.windows.aggregates import Aggregate
+from vaws_spark.windows.counts import FAR, Counts
+from vaws_spark.windows.events import Events, now
+from vaws_spark.windows.methods import SLIDE, Function, Merge, Method, Reread, applied
+from vaws_spark.windows.parquet import Parquet
+from vaws_spark.windows.segments import Segments
+from vaws_spark.windows.shelf import Shelf
+from vaws_spark.windows.store import Store
+
+KEY = "window_start"
+
+
+@dataclass(frozen=True)
+class WindowResult:
+    """A window whose rows have just been committed. There may be none."""
+
+    start: datetime
+    end: datetime
+    events: int
+    revised: bool  # it replaces an earlier result, after a late event or a conviction
+    _rows: "partial[DataFrame]" = field(repr=False)
+
+    @property
+    def rows(self) -> DataFrame:
+        return self._rows()
+
+
+class Results(Shelf):
+    """The events table must exist."""
+
+    def __init__(self, parquet: Parquet, events: Events, function: Function, path: Path) -> None:
+        parameters = {"role": "results", "events table": events.id}
+        if signature := _signature(parquet, events, function):
+            # Each release of Spark spells its plans in its own way.
+            parameters[f"function (on Spark {parquet.spark.version})"] = signature
+        super().__init__(parquet, path, parameters, events.layout, KEY)
+        self._events, self._segments = events, Segments(parquet, events)
+        self._method: Method = Reread(function, self._segments)
+        if isinstance(function, Aggregate):
+            states = path / f"_slides-{signature}"
+            shelf = Shelf(parquet, states, {**parameters, "role": "slides"}, self.layout, SLIDE)
+            self._method = Merge(function, shelf, events)
+        self._inputs = {self._segments, self._method.shelf}
+        path.mkdir(parents=True, exist_ok=True)
+        events.enrol(path)
+
+    def backlog(self, last_closed: int, convicted: Set[str]) -> Counts:
+        for shelf in self, *self._inputs:
+            shelf.refresh()
+            shelf.disown(convicted)
+        return self._events.windows(last_closed).above(self.counts)
+
+    def compute(self, backlog: Counts, last_closed: int) -> Iterator[WindowResult]:
+        """Do the first windows of the backlog. There are no results if a rival came first."""
+        layout, method = self.layout, self._method
+        with ThreadPoolExecutor(1, "vaws-rolling") as beside:
+            # Merging needs no segments, so only the one that has just closed is rolled.
+            newest = np.array([last_closed + layout.slides - layout.flows])
+            rolling = isinstance(method, Merge) and beside.submit(self._segments.roll, newest)
+            work = method.plan(backlog)
+            windows, (first, last) = work.windows, work.windows.ends
+            revised = np.isin(windows.keys, self.counts.keys).tolist()
+            inherited = method.shelf.backers(first, last + layout.slides - 1)
+            measure = partial(metrics.record, self.path, layout, work, now())
+            action = f"windows from {layout.bounds(first)[0]:%Y-%m-%d %H:%M:%S}"
+            files = self.put(windows, work.rows, action, inherited, measure)
+            if files is not None:
+                paths = [f"file:{self.path}/{file.path}" for file in files]
+                for window, events, again in zip(
+                    windows.keys.tolist(), windows.values.tolist(), revised, strict=True
+                ):
+                    rows = partial(self._rows_of, window, paths)
+                    yield WindowResult(*layout.bounds(window), events, again, rows)
+            if rolling:
+                rolling.result()
+
+    def apply_retention(self, retention: int) -> None:
+        """The results themselves stay."""
+        self._events.expire(retention)
+        horizon = self._events.horizon
+        for shelf in self._inputs:
+            shelf.expire(horizon)
+        while self.counts.between(-FAR, horizon - 1):
+            self.commit(counts=self.counts.between(horizon, FAR))
+
+    def tidy_all(self) -> None:
+        for store in self, *self._inputs, self._events, Store(self.path / metrics.DIRECTORY):
+            store.tidy()
+
+    def _rows_of(self, window: int, paths: list[str]) -> DataFrame:
+        rows = self.parquet.read_paths(paths, self.schema)
+        return rows.where(keys.within(KEY, self.layout, window, window))
+
+
+def _signature(parquet: Parquet, events: Events, function: Function) -> str:
+    """A digest of the function's plan. It has none if that varies, or needs events to be made."""
+    plans = set()
+    with suppress(Exception):  # a real fault shows on the first window
+        for _ in range(2):
+            rows = applied(function, parquet.read_paths([], events.schema))
+            plans.add(jvm.canonical_plan(parquet.verified(rows)._plain) + rows.schema.json())
+    return hashlib.sha256(plans.pop().encode()).hexdigest()[:16] if len(plans) == 1 else ""

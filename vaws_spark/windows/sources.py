@@ -1,0 +1,134 @@
+"""Arrow tables and Delta tables, as DataFrames to ingest."""
+
+import json
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from hashlib import sha256
+from itertools import chain
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from pyspark.sql import DataFrame
+from pyspark.sql.pandas.types import from_arrow_schema
+
+from vaws_spark.errors import SourceChangedError, WriteError
+from vaws_spark.queries.delta_reads import FILE, read_files
+from vaws_spark.storage.delta import DeltaLog
+from vaws_spark.windows.events import Events
+from vaws_spark.windows.parquet import Parquet
+
+_ROWS_PER_GROUP = 1 << 19  # a task reads whole groups
+_DIGEST_BITS, _PRIME = 24, 16_777_213
+
+
+@contextmanager
+def from_arrow(
+    parquet: Parquet, rows: pa.Table | pa.RecordBatchReader, directory: Path
+) -> Iterator[DataFrame]:
+    """Through a file in `directory`: Spark would send a local table's rows inside its tasks."""
+    if not isinstance(rows, pa.Table | pa.RecordBatchReader):
+        raise WriteError(f"Events are a DataFrame or an Arrow table, not {type(rows).__name__}.")
+    schema = pa.schema([field.with_type(_for_spark(field.type)) for field in rows.schema])
+    directory.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="_vaws-", dir=directory) as scratch:
+        Path(scratch).chmod(0o755)  # executors may run as another user
+        path = Path(scratch, "events.parquet")
+        with pq.ParquetWriter(
+            path, schema, coerce_timestamps="us", allow_truncated_timestamps=True
+        ) as writer:
+            for piece in [rows] if isinstance(rows, pa.Table) else rows:
+                try:
+                    writer.write(piece.cast(schema), _ROWS_PER_GROUP)
+                except pa.ArrowInvalid as error:
+                    raise WriteError(f"Spark has no type for one of the values: {error}") from error
+        yield parquet.read_paths([f"file:{path}"], from_arrow_schema(schema, True))
+
+
+def from_delta(parquet: Parquet, log: DeltaLog, path: Path, since: int | None) -> DataFrame:
+    """The rows added after the version `since`, or all of them."""
+    log.require_plain_files()
+    files = log.files() if since is None else _appended(log, path, since)
+    return read_files(parquet.bench, parquet.spark, log, f"file:{path}", files).drop(FILE)
+
+
+def _appended(log: DeltaLog, path: Path, since: int) -> dict[str, tuple[Any, ...]]:
+    """The files as they were added, since compaction mixes old rows with new."""
+    files: dict[str, tuple[Any, ...]] = {}
+    for version in range(since + 1, log.version + 1):
+        try:
+            lines = (path / f"_delta_log/{version:020}.json").read_bytes().splitlines()
+        except FileNotFoundError as error:
+            raise SourceChangedError(
+                f"The log of {path} no longer has version {version}, so what is new is unknown."
+            ) from error
+        actions = [json.loads(line) for line in lines]
+        if any(action.get("remove", {}).get("dataChange") for action in actions):
+            raise SourceChangedError(
+                f"Version {version} of {path} deleted or changed rows that may have been ingested. "
+                "Only appends and compaction can be followed."
+            )
+        added = [unquote(a["add"]["path"]) for a in actions if a.get("add", {}).get("dataChange")]
+        values = DeltaLog(str(path), version).files() if added and log.partition_by else {}
+        files |= {name: values.get(name, ()) for name in added}
+    return files
+
+
+class GrowingLog:
+    """The rows of a log that follow those already ingested. It is known by its first row.
+
+    Its marker's version is the number of rows, and below that a digest of their times.
+    """
+
+    def __init__(self, rows: pa.RecordBatchReader, time: str, events: Events) -> None:
+        self._time, self._pieces = time, (piece for piece in rows if piece.num_rows)
+        self._first = next(self._pieces, None)
+        head = self._first[:1].cast(pa.schema(map(_as_text, rows.schema))) if self._first else None
+        self.marker = "log:" + sha256(repr(head and head.to_pylist()).encode()).hexdigest()[:32]
+        self.since, self.version = events.marker(self.marker), 0
+        self.news = pa.RecordBatchReader.from_batches(rows.schema, self._news())
+
+    def _news(self) -> Iterator[pa.RecordBatch]:
+        known, seen = (self.since or 0) >> _DIGEST_BITS, 0
+        for piece in chain([self._first], self._pieces) if self._first else ():
+            old = min(max(0, known - seen), len(piece))
+            self._count(piece[:old], seen)
+            if seen + old == known and old:
+                self._require_same_beginning()
+            self._count(piece[old:], seen + old)
+            seen += len(piece)
+            yield piece[old:]
+        if seen < known:
+            self._require_same_beginning()
+
+    def _count(self, piece: pa.RecordBatch, before: int) -> None:
+        """Rows with no time at the end do not count yet. One may be a line still being written."""
+        times = piece[self._time].cast(pa.int64())
+        if len(timed := pc.indices_nonzero(times.is_valid())):
+            total = int((times.drop_null().to_numpy() % _PRIME).sum())
+            digest = (self.version % (1 << _DIGEST_BITS) + total) % _PRIME
+            self.version = (before + timed[-1].as_py() + 1) << _DIGEST_BITS | digest
+
+    def _require_same_beginning(self) -> None:
+        if self.version != self.since:
+            raise SourceChangedError(
+                "A log has the same first row as one that has been ingested, but is shorter or "
+                "goes on differently, so it is not known which rows are new. Nothing was added."
+            )
+
+
+def _as_text(field: pa.Field) -> pa.Field:
+    """Python has no datetime for some timestamps."""
+    return field.with_type(pa.int64()) if pa.types.is_timestamp(field.type) else field
+
+
+def _for_spark(kind: pa.DataType) -> pa.DataType:
+    if pa.types.is_dictionary(kind):
+        return _for_spark(kind.value_type)
+    if pa.types.is_unsigned_integer(kind):
+        return pa.int32() if kind.bit_width < 32 else pa.int64()
+    return pa.string() if pa.types.is_null(kind) or pa.types.is_string_view(kind) else kind
