@@ -145,7 +145,13 @@ def age(ours: Ours, home: Path, commits: int) -> None:
     """Give each table the log of that many earlier slides. Their files are never opened."""
     slides, layout = np.arange(FIRST - 200 - commits, FIRST - 200), ours.table.layout
     census = Counts(slides, np.ones_like(slides))
-    spans = {"events": 1, "slides": 1, "segments": layout.flows, "results": layout.slides}
+    spans = {
+        "events": 1,
+        "slides": 1,
+        "blocks": 1,
+        "segments": layout.flows,
+        "results": layout.slides,
+    }
     for log in [*home.glob("*/**/_delta_log")]:
         store = Store(log.parent)
         if (role := store.parameters["role"]) == "rejects":

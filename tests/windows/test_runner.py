@@ -42,6 +42,7 @@ def minute(number):
         (totals, 3, 1, 7),
         (TOTALS, 6, 3, -20),
         (TOTALS, 1, 1, 0),
+        (TOTALS, 17, 1, 0),
     ],
 )
 def test_random_streams_give_what_spark_gives(spark, path, out, function, slides, flows, offset):
@@ -139,8 +140,8 @@ def test_each_mergeable_aggregate_equals_sparks_own(spark, path, out):
         "sketched": (windows.approx_count_distinct("v"), F.count_distinct("v")),
     }
     aggregate = windows.Aggregate("k.1", where="price > 1", **{k: v[0] for k, v in pairs.items()})
-    (table := vaws.WindowTable(spark, path, "5m", "1m")).ingest(events, "all")
-    grouped = events.where("price > 1").groupBy(F.window("time", "5 minutes", "1 minute"), "`k.1`")
+    (table := vaws.WindowTable(spark, path, "20m", "1m")).ingest(events, "all")
+    grouped = events.where("price > 1").groupBy(F.window("time", "20 minutes", "1 minute"), "`k.1`")
     truth = grouped.agg(*(v[1].alias(k) for k, v in pairs.items()))
     ours = table.run(aggregate, out).results().drop("window_end")
     assert rows(ours) == rows(truth.selectExpr("window.start window_start", "*").drop("window"))

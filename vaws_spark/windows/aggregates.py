@@ -17,7 +17,7 @@ class Mergeable:
     """An aggregate in three steps. Merging must not depend on how the events were divided."""
 
     partial: Callable[[], Column]  # aggregates a slide's events into a state
-    merge: Callable[[Column], Column]  # aggregates states
+    merge: Callable[[Column], Column]  # aggregates states into one of the same type
     finish: Callable[[Column], Column] = lambda state: state
 
 
@@ -48,18 +48,20 @@ class Aggregate:
         self.columns = [*self._by, *measures]
 
     def __call__(self, events: DataFrame) -> DataFrame:
-        return self.merged(self.partials(events))
+        return self.finished(self.merged(self.partials(events)))
 
     def partials(self, events: DataFrame, *keys: str) -> DataFrame:
         kept = events if self._where is None else events.where(self._where)
         states = (each.partial().alias(name) for name, each in self._measures.items())
         return kept.groupBy(*keys, *map(quoted, self._by)).agg(*states)
 
-    def merged(self, partials: DataFrame, *keys: str) -> DataFrame:
-        groups = [*keys, *map(quoted, self._by)]
-        measures = self._measures.items()
-        states = partials.groupBy(*groups).agg(*(m.merge(column(n)).alias(n) for n, m in measures))
-        results = states.select(*groups, *(m.finish(column(n)).alias(n) for n, m in measures))
+    def merged(self, states: DataFrame, *keys: str) -> DataFrame:
+        merges = (each.merge(column(name)).alias(name) for name, each in self._measures.items())
+        return states.groupBy(*keys, *map(quoted, self._by)).agg(*merges)
+
+    def finished(self, states: DataFrame, *keys: str) -> DataFrame:
+        values = (each.finish(column(name)).alias(name) for name, each in self._measures.items())
+        results = states.select(*keys, *map(quoted, self._by), *values)
         return results if self._having is None else results.where(self._having)
 
 
@@ -81,11 +83,14 @@ def max(value: Value) -> Mergeable:
 
 def mean(value: Value) -> Mergeable:
     """A double, whatever the type of the values."""
+
+    def state(total: Column, count: Column) -> Column:
+        return F.struct(total.alias("sum"), count.alias("count"))
+
     return Mergeable(
-        lambda: F.struct(
-            F.sum(_column(value).cast("double")).alias("sum"), F.count(value).alias("count")
-        ),
-        lambda state: F.sum(state["sum"]) / F.sum(state["count"]),
+        lambda: state(F.sum(_column(value).cast("double")), F.count(value)),
+        lambda states: state(F.sum(states["sum"]), F.sum(states["count"])),
+        lambda merged: merged["sum"] / merged["count"],
     )
 
 

@@ -1,10 +1,13 @@
 """SQL that gives each row the slides, segments or windows that it belongs to."""
 
+import numpy as np
 from pyspark.sql import DataFrame
 
 from vaws_spark.queries.columns import quoted
 from vaws_spark.windows.counts import Numbers
 from vaws_spark.windows.layout import Layout
+
+_RANGES = 4
 
 
 def slide_of(time: str, layout: Layout) -> str:
@@ -14,9 +17,11 @@ def slide_of(time: str, layout: Layout) -> str:
 
 
 def among(number: str, keys: Numbers) -> str:
-    if keys[-1] - keys[0] < len(keys):
-        return f"({number} BETWEEN {keys[0]}L AND {keys[-1]}L)"
-    return f"({number} IN ({', '.join(f'{key}L' for key in keys.tolist())}))"
+    """Ranges where there are few, since a range's bounds need no new generated code."""
+    runs = np.split(keys, np.flatnonzero(np.diff(keys) > 1) + 1) if len(keys) else []
+    if len(runs) > _RANGES:
+        return f"({number} IN ({', '.join(f'{key}L' for key in keys.tolist())}))"
+    return f"({' OR '.join(f'{number} BETWEEN {r[0]}L AND {r[-1]}L' for r in runs) or 'false'})"
 
 
 def within(time: str, layout: Layout, first: int, last: int) -> str:

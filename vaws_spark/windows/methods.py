@@ -1,28 +1,21 @@
-"""The two ways to compute windows: from their segments, or by merging their slides' states."""
+"""What a method of computing windows gives, and the general one: reread their segments."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-import numpy as np
 from pyspark.sql import DataFrame
 
 from vaws_spark.errors import ConfigurationError
 from vaws_spark.queries import columns
 from vaws_spark.windows import keys
-from vaws_spark.windows.aggregates import Aggregate
-from vaws_spark.windows.counts import Counts, covered
-from vaws_spark.windows.events import Events
-from vaws_spark.windows.parquet import gathered
+from vaws_spark.windows.counts import Counts
 from vaws_spark.windows.segments import Segments
 from vaws_spark.windows.shelf import Shelf
-from vaws_spark.windows.store import File
 
 Function = Callable[[DataFrame], DataFrame]
 
-SLIDE, _WINDOW = "vaws_slide", "vaws_window"
 _PLANS_PER_JOB, _ROLLED_AHEAD = 32, 512
-_MERGES_PER_JOB, _EVENTS_PER_JOB = 50_000, 2 * 10**9
 
 
 @dataclass(frozen=True)
@@ -31,13 +24,14 @@ class Work:
 
     windows: Counts
     rows: DataFrame
-    inputs: list[list[File]]  # what is read for each window, or one list for all
-    span: int  # the slides behind one key of those files
+    # The files read for each window, or one list for all: the slides that each covers, from and
+    # up to, and when it was written.
+    inputs: list[list[tuple[int, int, int]]]
 
 
 class Method(Protocol):
     @property
-    def shelf(self) -> Shelf:
+    def shelves(self) -> Sequence[Shelf]:
         """Where its inputs are."""
 
     def plan(self, backlog: Counts) -> Work:
@@ -47,50 +41,23 @@ class Method(Protocol):
 @dataclass(frozen=True)
 class Reread:
     function: Function
-    shelf: Segments
+    segments: Segments
+
+    @property
+    def shelves(self) -> Sequence[Shelf]:
+        return [self.segments]
 
     def plan(self, backlog: Counts) -> Work:
-        windows, segments = backlog[:_PLANS_PER_JOB], self.shelf
+        windows, segments = backlog[:_PLANS_PER_JOB], self.segments
         if segments.lacks(segments.of_windows(windows.keys)):
             segments.roll(segments.of_windows(backlog.keys[:_ROLLED_AHEAD]))
         inputs, parts = segments.files_of(windows.keys), []
         for window, files in zip(windows.keys, inputs, strict=True):
             rows = segments.parquet.verified(applied(self.function, segments.events_in(files)))
             parts.append(keys.stamped(rows, f"{window}L", segments.layout, rows.columns))
-        return Work(windows, _union(parts), inputs, segments.layout.flows)
-
-
-@dataclass(frozen=True)
-class Merge:
-    aggregate: Aggregate
-    shelf: Shelf
-    events: Events
-
-    def plan(self, backlog: Counts) -> Work:
-        fitting = np.searchsorted(np.cumsum(backlog.values), _EVENTS_PER_JOB)
-        windows, shelf = backlog[: np.clip(fitting, 1, _MERGES_PER_JOB)], self.shelf
-        (first, last), length = windows.ends, shelf.layout.slides
-        slides = self.events.counts.spans(1, covered(windows.keys, length))
-        shelf.refresh()
-        while stale := slides.above(shelf.counts):
-            shelf.put(stale, self._partials(stale), "aggregating slides")
-        shelf.require_untouched("Delete it, and it will be computed again.")
-        files = shelf.holding(windows.keys, length)
-        states = gathered(shelf.parquet.read(shelf, files), files, min(len(windows), length))
-        states = states.where(f"{SLIDE} BETWEEN {first}L AND {last + length - 1}L")
-        rows = self.aggregate.merged(
-            keys.spread(states, SLIDE, windows.keys, length, _WINDOW), _WINDOW
-        )
-        rows = keys.stamped(rows, _WINDOW, shelf.layout, self.aggregate.columns)
-        return Work(windows, rows, [files], 1)
-
-    def _partials(self, slides: Counts) -> DataFrame:
-        events, layout = self.events, self.events.layout
-        files = events.holding(slides.keys, 1)
-        rows = gathered(self.shelf.parquet.read(events, files), files)
-        rows = rows.where(keys.within(events.time, layout, *slides.ends))
-        rows = keys.spread(rows, keys.slide_of(events.time, layout), slides.keys, 1, SLIDE)
-        return self.aggregate.partials(rows, SLIDE)
+        span = segments.layout.flows
+        reach = [[(f.first, f.last + span, f.written) for f in files] for files in inputs]
+        return Work(windows, _union(parts), reach)
 
 
 def applied(function: Function, events: DataFrame) -> DataFrame:

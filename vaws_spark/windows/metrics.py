@@ -25,10 +25,10 @@ def record(results: Path, layout: Layout, work: Work, began: int) -> tuple[str, 
     """Write the rows for a job that has just ended, for `Store.commit` to forward."""
     windows, ended = work.windows.keys, now()
     ends = layout.start(windows + layout.slides)
-    filed = np.array([max((f.written for f in files), default=began) for files in work.inputs])
+    filed = np.array([max((file[2] for file in files), default=began) for files in work.inputs])
     needed = layout.slides + (windows[-1] - windows[0] if len(work.inputs) == 1 else 0)
     read = [
-        max(f.last for f in files) + work.span - min(f.first for f in files) if files else 0
+        max((file[1] for file in files), default=0) - min((file[0] for file in files), default=0)
         for files in work.inputs
     ]
     columns = {

@@ -17,7 +17,8 @@ from vaws_spark.windows import keys, metrics
 from vaws_spark.windows.aggregates import Aggregate
 from vaws_spark.windows.counts import FAR, Counts
 from vaws_spark.windows.events import Events, now
-from vaws_spark.windows.methods import SLIDE, Function, Merge, Method, Reread, applied
+from vaws_spark.windows.merging import Merge
+from vaws_spark.windows.methods import Function, Method, Reread, applied
 from vaws_spark.windows.parquet import Parquet
 from vaws_spark.windows.segments import Segments
 from vaws_spark.windows.shelf import Shelf
@@ -53,10 +54,10 @@ class Results(Shelf):
         self._events, self._segments = events, Segments(parquet, events)
         self._method: Method = Reread(function, self._segments)
         if isinstance(function, Aggregate):
-            states = path / f"_slides-{signature}"
-            shelf = Shelf(parquet, states, {**parameters, "role": "slides"}, self.layout, SLIDE)
-            self._method = Merge(function, shelf, events)
-        self._inputs = {self._segments, self._method.shelf}
+            self._method = Merge(
+                function, parquet, events, path / f"_states-{signature}", parameters
+            )
+        self._inputs = {self._segments, *self._method.shelves}
         path.mkdir(parents=True, exist_ok=True)
         events.enrol(path)
 
@@ -76,7 +77,8 @@ class Results(Shelf):
             work = method.plan(backlog)
             windows, (first, last) = work.windows, work.windows.ends
             revised = np.isin(windows.keys, self.counts.keys).tolist()
-            inherited = method.shelf.backers(first, last + layout.slides - 1)
+            reach = first, last + layout.slides - 1
+            inherited = {domain for shelf in method.shelves for domain in shelf.backers(*reach)}
             measure = partial(metrics.record, self.path, layout, work, now())
             action = f"windows from {layout.bounds(first)[0]:%Y-%m-%d %H:%M:%S}"
             files = self.put(windows, work.rows, action, inherited, measure)

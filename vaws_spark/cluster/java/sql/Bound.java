@@ -26,6 +26,7 @@ public class Bound {
     }
     boolean isWritten = fragment.kind.equals("written");
     if (isWritten) body = new ProjectExec(body.output(), body);  // see Canonical.ofProjected
+    body = (SparkPlan) new Hoister().node(body);
     this.body = (SparkPlan) new CollapseCodegenStages(new java.util.concurrent.atomic.AtomicInteger()).apply(body);
     RDD computed = this.body.execute();
     // Some task has to write the file that holds an empty table's schema.

@@ -1,0 +1,107 @@
+"""Computing windows of an `Aggregate` from stored states, and not from their events.
+
+Each slide has a state, and so has each block of about the square root of a window's slides. A
+window merges the blocks within it and the slides at its two ends: 15 states for 60 slides.
+"""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pyspark.sql import DataFrame
+
+from vaws_spark.queries.columns import quoted
+from vaws_spark.windows import keys
+from vaws_spark.windows.aggregates import Aggregate
+from vaws_spark.windows.counts import Counts, Numbers, covered
+from vaws_spark.windows.events import Events
+from vaws_spark.windows.methods import Work
+from vaws_spark.windows.parquet import Parquet, gathered
+from vaws_spark.windows.shelf import Shelf
+from vaws_spark.windows.store import File
+
+_SLIDE, _WINDOW = "vaws_slide", "vaws_window"
+_WINDOWS_PER_JOB, _EVENTS_PER_JOB = 50_000, 2 * 10**9
+_SLIDES_FOR_BLOCKS = 16
+
+
+class Merge:
+    def __init__(
+        self,
+        aggregate: Aggregate,
+        parquet: Parquet,
+        events: Events,
+        path: Path,
+        parameters: Mapping[str, Any],
+    ) -> None:
+        self._aggregate, self._parquet, self._events = aggregate, parquet, events
+        self._layout = layout = events.layout
+        self.shelves = self._slides, self._blocks = [
+            Shelf(parquet, path / role, {**parameters, "role": role}, layout, _SLIDE)
+            for role in ("slides", "blocks")
+        ]
+        # A block longer than the window is never within it.
+        has_blocks = layout.slides >= _SLIDES_FOR_BLOCKS
+        self._block = math.isqrt(layout.slides) if has_blocks else layout.slides + 1
+
+    def plan(self, backlog: Counts) -> Work:
+        fitting = np.searchsorted(np.cumsum(backlog.values), _EVENTS_PER_JOB)
+        windows = backlog[: np.clip(fitting, 1, _WINDOWS_PER_JOB)]
+        length, block = self._layout.slides, self._block
+        slides = covered(windows.keys, length)
+        starts = covered(windows.keys, max(0, length - block + 1))
+        blocks = starts[starts % block == 0]
+        self._aggregate_slides(slides)
+        self._merge_blocks(blocks)
+
+        own_block = f"({_SLIDE} - pmod({_SLIDE}, {block}))"
+        if len(windows) == 1:
+            slides = np.setdiff1d(slides, covered(blocks, block))
+        states, files = self._states(self._slides, slides, windows.keys, length)
+        if len(windows) > 1:
+            states = states.where(f"{own_block} - {_WINDOW} NOT BETWEEN 0 AND {length - block}")
+        inputs = [(files, 1)]
+        if self._blocks.exists and len(blocks):
+            whole, more = self._states(self._blocks, blocks, windows.keys, length - block + 1)
+            states, files, inputs = states.union(whole), files + more, [*inputs, (more, block)]
+        states = gathered(states, files, min(len(windows), 2 * block))
+        rows = self._aggregate.finished(self._aggregate.merged(states, _WINDOW), _WINDOW)
+        rows = keys.stamped(rows, _WINDOW, self._layout, self._aggregate.columns)
+        reach = [(f.first, f.last + span, f.written) for some, span in inputs for f in some]
+        return Work(windows, rows, [reach])
+
+    def _aggregate_slides(self, slides: Numbers) -> None:
+        events, layout, shelf = self._events, self._layout, self._slides
+        while stale := events.counts.spans(1, slides).above(shelf.counts):
+            files = events.holding(stale.keys, 1)
+            rows = gathered(self._parquet.read(events, files), files)
+            rows = rows.where(keys.within(events.time, layout, *stale.ends))
+            rows = keys.spread(rows, keys.slide_of(events.time, layout), stale.keys, 1, _SLIDE)
+            shelf.put(stale, self._aggregate.partials(rows, _SLIDE), "aggregating slides")
+
+    def _merge_blocks(self, blocks: Numbers) -> None:
+        shelf, block = self._blocks, self._block
+        while stale := self._events.counts.spans(block, blocks).above(shelf.counts):
+            slides = covered(stale.keys, block)
+            rows, files = self._read(self._slides, slides)
+            own_block = f"{_SLIDE} - pmod({_SLIDE}, {block}) AS {_SLIDE}"
+            rows = rows.selectExpr(own_block, *map(quoted, self._aggregate.columns))
+            merged = self._aggregate.merged(gathered(rows, files), _SLIDE).to(self._slides.schema)
+            backers = self._slides.backers(slides[0], slides[-1])
+            shelf.put(stale, merged, "merging slides", backers)
+
+    def _states(
+        self, shelf: Shelf, wanted: Numbers, windows: Numbers, span: int
+    ) -> tuple[DataFrame, list[File]]:
+        rows, files = self._read(shelf, wanted)
+        return keys.spread(rows, _SLIDE, windows, span, _WINDOW), files
+
+    def _read(self, shelf: Shelf, wanted: Numbers) -> tuple[DataFrame, list[File]]:
+        shelf.require_untouched("Delete it, and it will be computed again.")
+        files = shelf.holding(wanted)
+        rows = self._parquet.read(shelf, files)
+        if any(f.first < f.last for f in files):  # else each file is just one that is wanted
+            rows = rows.where(keys.among(_SLIDE, wanted))
+        return rows, files
