@@ -29,6 +29,7 @@ lint: setup
 bench: setup
 	$(BIN)/python benchmarks/ratios.py
 	$(BIN)/python benchmarks/frames.py
+	$(BIN)/python benchmarks/slides.py
 	$(BIN)/python benchmarks/scaling.py
 	$(BIN)/python benchmarks/liars.py
 	$(BIN)/python benchmarks/policies.py

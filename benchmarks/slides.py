@@ -69,14 +69,21 @@ class Ours:
     """A window table whose first hour is full, and a runner that has caught up with it."""
 
     def __init__(
-        self, spark: SparkSession, home: Path, minutes: list[Path], function: Any, **layout: Any
+        self,
+        spark: SparkSession,
+        home: Path,
+        minutes: list[Path],
+        function: Any,
+        *,
+        at_once: int = 60,
+        flows: int | None = None,
     ) -> None:
-        self.table = vaws.WindowTable(spark, home / "table", "1h", "1m", **layout)
-        self._reader, self._minutes = spark.read.schema(SCHEMA), iter(minutes[60:])
-        self.table.ingest(self._reader.parquet(*map(str, minutes[:60])), "hour", more=True)
-        # The windows that began before the first event are no part of the steady state.
-        self.runner = self.table.runner(function, home / "results")
-        self.runner.catch_up()
+        self.table = vaws.WindowTable(spark, home / "table", "1h", "1m", flows=flows)
+        self._reader, self._minutes = spark.read.schema(SCHEMA), iter(minutes[at_once:])
+        self.table.ingest(self._reader.parquet(*map(str, minutes[:at_once])), "first", more=True)
+        self.runner = self.table.run(function, home / "results")
+        for _ in range(at_once, 60):
+            self.slide()
 
     def slide(self) -> None:
         path, before = next(self._minutes), self.runner.status.computed
@@ -111,10 +118,10 @@ def structured_streaming(
 def against_streaming(spark: SparkSession, home: Path) -> None:
     minutes = write_minutes(home, 2000, 60 + WARM_UP + TIMED)
     print("query | Structured Streaming, s | ours, s | times faster")
-    for name, (aggregate, measures) in QUERIES.items():
-        ours = Ours(spark, home / name, minutes, aggregate).seconds()
+    for (name, (aggregate, measures)), slides in zip(QUERIES.items(), [20, 9], strict=True):
+        ours = Ours(spark, home / name, minutes, aggregate, at_once=1).seconds()
         with structured_streaming(spark, home / name, minutes, measures()) as slide:
-            theirs = median([timed(slide) for _ in range(7)][2:])
+            theirs = median([timed(slide) for _ in range(slides)][-TIMED:])
         print(f"{name} | {theirs:.2f} | {ours:.2f} | {theirs / ours:.1f}", flush=True)
 
 

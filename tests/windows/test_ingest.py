@@ -11,7 +11,7 @@ from helpers import rows
 from traffic import SCHEMA, TOTALS, at, expected, totals
 
 import vaws_spark as vaws
-from vaws_spark.windows.parquet import Parquet
+from vaws_spark.windows.parquet import Written
 from vaws_spark.windows.store import Store
 
 
@@ -143,7 +143,7 @@ def test_a_kill_at_any_step_loses_and_repeats_nothing(spark, tmp_path, monkeypat
     program(count=1)
     with monkeypatch.context() as patch:
         patch.setattr(Store, "_try", copying_first(Store._try))
-        patch.setattr(Parquet, "move", copying_first(Parquet.move))
+        patch.setattr(Written, "move", copying_first(Written.move))
         program()
     assert len(remains) >= 8
     truth = expected(spark, batches, "2 minutes")

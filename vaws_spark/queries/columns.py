@@ -95,6 +95,11 @@ def fitted(frame: DataFrame, table: StructType, *, casts: bool) -> DataFrame:
     return checked(fit, required)
 
 
+def conformed(frame: DataFrame, table: StructType) -> DataFrame:
+    """Like `fitted`, for a table that allows nulls. It is quick if there is nothing to do."""
+    return frame if nullable(frame.schema) == table else fitted(frame, table, casts=False)
+
+
 def checked(frame: DataFrame, conditions: Sequence[tuple[Column, str]]) -> DataFrame:
     """Fail on a row that breaks a condition. A filter could be pushed down to rows not written."""
     if not conditions:

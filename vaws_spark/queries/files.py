@@ -30,6 +30,7 @@ class Layout:
     settings: Mapping[str, str]
     rows_per_file: int  # no limit unless positive
     for_delta: bool
+    sorts: bool = True  # or else each task keeps a file open for every partition
 
 
 def write_files(
@@ -44,7 +45,9 @@ def write_files(
     job = Job(bench.engine, name)
     query = Query(bench, _arranged(frame, layout), name, "written", layout.settings)
     limit = layout.rows_per_file if layout.rows_per_file > 0 else -1
-    filing = bench.java.filing(query.java, staging.java.staging(), len(layout.partition_by), limit)
+    filing = bench.java.filing(
+        query.java, staging.java.staging(), len(layout.partition_by), limit, layout.sorts
+    )
     directory = cache(bench.partition_directory)
     suffix = f"{uuid.uuid4()}{filing.extension()}"
 
@@ -113,9 +116,11 @@ def _arranged(frame: DataFrame, layout: Layout) -> DataFrame:
         return frame
     keys = [f"key{uuid.uuid4().hex}" for _ in range(len(layout.partition_by) + 1)]
     values = [_text(frame, name, layout) for name in layout.partition_by]
-    leading = zip([*values, F.monotonically_increasing_id()], keys, strict=True)
     in_directories = [name.lower() for name in layout.partition_by]
     data = [column(name) for name in frame.columns if name.lower() not in in_directories]
+    if not layout.sorts:
+        return frame.select(*(v.alias(key) for v, key in zip(values, keys, strict=False)), *data)
+    leading = zip([*values, F.monotonically_increasing_id()], keys, strict=True)
     keyed = frame.select(*(value.alias(key) for value, key in leading), *data)
     return keyed.sortWithinPartitions(*keys).drop(keys[-1])
 

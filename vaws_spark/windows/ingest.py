@@ -3,14 +3,13 @@
 import hashlib
 from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 from pyspark.sql.types import (
     DateType,
     NumericType,
@@ -65,7 +64,9 @@ def ingest(parquet: Parquet, events: Events, batch: Batch) -> Ingested:
     while not is_repeat(batch.version):
         oldest, schema = events.oldest, schema_for(events, rows)
         grouped = _grouped(rows, schema, events, events.clocks.get(batch.source, Clock()))
-        with parquet.write(grouped, events.path, f"ingest from {batch.source}", [_GROUP]) as done:
+        with parquet.write(
+            grouped, events.path, f"ingest from {batch.source}", [_GROUP], few_splits=True
+        ) as done:
             bad = [file for file in done.files if file.partition == ("rejected",)]
             good = [file for file in done.files if file.partition != ("rejected",)]
             census, reasons, digest = _survey(good, bad, schema.names[0], events.layout)
@@ -73,8 +74,10 @@ def ingest(parquet: Parquet, events: Events, batch: Batch) -> Ingested:
             if is_repeat(version):
                 break
             create(events, schema)
-            files = parquet.move(good, events.path)
-            rejects = parquet.move(bad, events.path.with_name("rejects"))
+            files, rejects = replace(done, files=good).move(), []
+            if bad:
+                with parquet.staging(events.path.with_name("rejects")) as staging:
+                    rejects = replace(done, files=bad, staging=staging).move()
         first = events.layout.slide_at(int(census.keys.min(initial=FAR)))
         # If retention has passed some of these events meanwhile, they are sorted out again.
         while not oldest <= first < events.oldest and not is_repeat(version):
@@ -104,10 +107,7 @@ def schema_for(events: Events, rows: DataFrame) -> StructType:
 
 def create(events: Events, schema: StructType) -> None:
     if not events.exists:
-        why = [StructField(REASON, StringType()), StructField(GIVEN_TIME, StringType())]
-        Store(events.path.with_name("rejects"), {"role": "rejects"}).create(
-            StructType([*schema, *why])
-        )
+        Store(events.path.with_name("rejects"), {"role": "rejects"}).create(_with_reasons(schema))
         events.create(schema)
 
 
@@ -115,7 +115,6 @@ def _grouped(rows: DataFrame, schema: StructType, events: Events, clock: Clock) 
     """Strays get files of their own, or a file would span years and be read for every slide."""
     name, layout = schema.names[0], events.layout
     time = columns.quoted(name)
-    why = [StructField(REASON, StringType()), StructField(GIVEN_TIME, StringType())]
     parsed = f"try_cast({time} AS TIMESTAMP)"
     micros = f"unix_micros({parsed})"
     is_sane = f"{micros} BETWEEN {_EARLIEST} AND {_LATEST}"
@@ -125,23 +124,24 @@ def _grouped(rows: DataFrame, schema: StructType, events: Events, clock: Clock) 
         WHEN NOT {is_sane} THEN 'time out of range'
         WHEN {micros} < {max(_EARLIEST, layout.start(events.oldest))} THEN 'older than retention'
     END"""
-    judged = rows.withColumns(
-        {
-            name: F.expr(f"CASE WHEN {is_sane} THEN {parsed} END"),
-            REASON: F.expr(reason),
-            GIVEN_TIME: F.expr(f"CASE WHEN {reason} IS NOT NULL THEN CAST({time} AS STRING) END"),
-        }
+    judged = rows.selectExpr(
+        f"CASE WHEN {is_sane} THEN {parsed} END AS {time}",
+        *(columns.quoted(other) for other in rows.columns if other.lower() != name.lower()),
+        f"{reason} AS {REASON}",
+        f"CASE WHEN {reason} IS NOT NULL THEN CAST({time} AS STRING) END AS {GIVEN_TIME}",
     )
-    # Rounded, since Spark compiles new code for each new literal.
-    present = (clock.time if clock.time > -FAR else now()) // layout.window * layout.window
+    present = clock.time if clock.time > -FAR else now()
     group = f"""CASE
         WHEN {REASON} IS NOT NULL THEN 'rejected'
         WHEN unix_micros({time}) < {present - layout.window} THEN 'behind'
         WHEN unix_micros({time}) > {present + 2 * layout.window} THEN 'ahead'
         ELSE 'present'
     END"""
-    fit = columns.fitted(judged, StructType([*schema, *why]), casts=False)
-    return fit.withColumn(_GROUP, F.expr(group))
+    return columns.conformed(judged, _with_reasons(schema)).selectExpr("*", f"{group} AS {_GROUP}")
+
+
+def _with_reasons(schema: StructType) -> StructType:
+    return StructType([*schema, *(StructField(n, StringType()) for n in (REASON, GIVEN_TIME))])
 
 
 def _survey(

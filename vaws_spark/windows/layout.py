@@ -13,7 +13,7 @@ from vaws_spark.errors import ConfigurationError
 
 Times = TypeVar("Times", bound=Any)  # an int, or an array of them
 
-STORAGE = 5  # copies of each event, by default
+STORAGE = 3  # copies of each event, by default
 MOST_SLIDES = 50_000
 EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 _LONGEST = timedelta(days=3660) // timedelta(microseconds=1)
@@ -80,7 +80,7 @@ class Layout:
 
     @property
     def slides(self) -> int:
-        """In a window: the N of the source."""
+        """N, the number in a window."""
         return self.window // self.slide
 
     @property

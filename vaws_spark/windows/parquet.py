@@ -30,6 +30,16 @@ _SMALL_BYTES = 16 << 20
 class Written:
     files: list[StagedFile]
     backers: set[str]  # the domains that vouched for anything behind them
+    staging: Staging  # of the table that they are for
+
+    def move(self, partition_by: Sequence[str] = ()) -> list[AddAction]:
+        """Put the files in the table, where they mean nothing until a commit names them."""
+        placed = []
+        for file in self.files:
+            values = file.partition[: len(partition_by)]
+            parts = [*map("{}={}".format, partition_by, values), basename(file.name)]
+            placed.append(replace(file, name="/".join(parts), partition=values))
+        return delta.add_files(self.staging, placed, partition_by) if placed else []
 
 
 def gathered(rows: DataFrame, files: Sequence[File], copies: int = 1) -> DataFrame:
@@ -67,32 +77,21 @@ class Parquet:
         action: str,
         split_by: Sequence[str] = (),
         rows_per_file: int = 0,
+        *,
+        few_splits: bool = False,
     ) -> Iterator[Written]:
         """The files are staged until the block ends. Those to keep must be moved within it."""
         frame, files = cast(VerifiedDataFrame, rows)._settled(), list[StagedFile]()
         delta.require_storable(frame.schema.json())
         options = {"maxrecordsperfile": str(rows_per_file)}
         layout = Request(self.spark, action, "delta", options=options).layout(split_by)
-        with self._staging(table) as staging:
+        layout = replace(layout, sorts=not few_splits)
+        with self.staging(table) as staging:
             backers = write_files(self.bench, frame._plain, action, layout, staging, files.extend)
             filled = [f for f in files if pq.read_metadata(delta_location(f.staged)).num_rows]
-            yield Written(filled, backers)
+            yield Written(filled, backers, staging)
 
-    def move(
-        self, files: Sequence[StagedFile], table: Path, partition_by: Sequence[str] = ()
-    ) -> list[AddAction]:
-        """Put staged files in a table, where they mean nothing until a commit names them."""
-        if not files:
-            return []
-        placed = []
-        for file in files:
-            values = file.partition[: len(partition_by)]
-            parts = [*map("{}={}".format, partition_by, values), basename(file.name)]
-            placed.append(replace(file, name="/".join(parts), partition=values))
-        with self._staging(table) as staging:
-            return delta.add_files(staging, placed, partition_by)
-
-    def _staging(self, table: Path) -> Staging:
+    def staging(self, table: Path) -> Staging:
         staging = Staging(self.bench.staging(self.spark, f"file:{table}"))
         staging.java.stageInside()
         return staging

@@ -11,7 +11,7 @@ from pyspark.sql.types import LongType, StructField, StructType
 from vaws_spark.windows import keys
 from vaws_spark.windows.counts import Counts, Numbers
 from vaws_spark.windows.events import Events
-from vaws_spark.windows.parquet import Parquet, Written, gathered
+from vaws_spark.windows.parquet import Parquet, gathered
 from vaws_spark.windows.shelf import Shelf
 from vaws_spark.windows.store import File
 
@@ -75,7 +75,7 @@ class Segments(Shelf):
                 placed.append(replace(file, partition=(str(layout.flow(segment)), str(segment))))
             self.publish(
                 stale,
-                Written(placed, written.backers),
+                replace(written, files=placed),
                 self.holding(stale.keys),
                 StructType([*events.schema, *numbers]),
                 partition_by=[FLOW, SEGMENT],

@@ -70,8 +70,7 @@ class Shelf(Store):
         """Replace the rows of these keys. Return the new files, or None if a rival came first."""
         old = self.holding(np.intersect1d(done.keys, self.counts.keys))
         schema = self.schema if self.exists else columns.nullable(rows.schema)
-        if columns.nullable(rows.schema) != schema:
-            rows = columns.fitted(rows, schema, casts=False)
+        rows = columns.conformed(rows, schema)
         first, last = done.ends
         if mixed := [
             f for f in old if count_within(done.keys, f.first, f.last) <= f.last - f.first
@@ -84,7 +83,7 @@ class Shelf(Store):
         with self.parquet.write(rows, self.path, action) as written:
             backers = written.backers | inherited
             return self.publish(
-                done, Written(written.files, backers), old, schema, forward, (first, last)
+                done, replace(written, backers=backers), old, schema, forward, (first, last)
             )
 
     def publish(
@@ -106,7 +105,7 @@ class Shelf(Store):
         for domain in written.backers:
             low, high = vouched.get(domain, (first, last))
             vouched[domain] = min(low, first), max(high, last)
-        files = self.parquet.move(written.files, self.path, partition_by)
+        files = written.move(partition_by)
         counts, outbox = self.counts | done, forward and forward()
         if self.commit(files, old, counts=counts, forward=outbox, vouched=vouched):
             return files

@@ -33,6 +33,11 @@ FORMAT = 1
 _PARAMETERS, _RECORD, _OUTBOX = "vaws.parameters", "vaws-record", "vaws-outbox"
 _RECORDS = "_vaws_records"
 _GRACE_HOURS = 24  # for readers of a replaced file, and writers of an uncommitted one
+_PROPERTIES = {
+    "delta.checkpointInterval": "10",  # each commit since the last one slows every opening
+    "delta.logRetentionDuration": "interval 2 days",
+    "delta.deletedFileRetentionDuration": "interval 1 days",
+}
 
 
 @dataclass(frozen=True)
@@ -81,7 +86,10 @@ class Store:
                 self.path,
                 Schema.from_json(schema.json()),
                 partition_by=list(partition_by),
-                configuration={_PARAMETERS: json.dumps({**self.parameters, "format": FORMAT})},
+                configuration={
+                    **_PROPERTIES,
+                    _PARAMETERS: json.dumps({**self.parameters, "format": FORMAT}),
+                },
                 raise_if_key_not_exists=False,
                 commit_properties=CommitProperties(max_commit_retries=0),
             )

@@ -17,9 +17,10 @@ import org.apache.spark.unsafe.types.UTF8String;
 import org.apache.spark.util.*;
 
 /**
- * Writing a stage's rows to Parquet files in a staging directory. The rows come sorted by their
- * first columns, which are the partition values as strings. For each file the stage outputs those
- * values and a digest of its rows. A witness computes the same, and writes nothing.
+ * Writing a stage's rows to Parquet files in a staging directory. Their first columns are the
+ * partition values as strings, by which they come sorted, unless there are few. For each file the
+ * stage outputs those values and a digest of its rows. A witness computes the same, and writes
+ * nothing.
  */
 public class Filing implements Serializable {
   static final long serialVersionUID = 1;
@@ -29,14 +30,16 @@ public class Filing implements Serializable {
   final StructType schema, data, listing;
   final int partitionColumns;
   final long rowsPerFile;
+  final boolean sorted;  // or else a file stays open for each partition
   final OutputWriterFactory factory;
   final SerializableConfiguration conf;
 
-  Filing(Query query, String staging, int partitionColumns, long rowsPerFile) throws IOException {
+  Filing(Query query, String staging, int partitionColumns, long rowsPerFile, boolean sorted) throws IOException {
     this.query = query;
     this.staging = staging;
     this.partitionColumns = partitionColumns;
     this.rowsPerFile = rowsPerFile;
+    this.sorted = sorted;
     schema = query.analyzed.schema().asNullable();
     StructField[] fields = schema.fields();
     data = new StructType((StructField[]) Arrays.copyOfRange(fields, partitionColumns, fields.length));
@@ -91,79 +94,107 @@ public class Filing implements Serializable {
     return new Writer(this, context, keep, sealer, saboteur);
   }
 
-  static class Writer implements TaskCompletionListener {
-    final Filing filing;
-    final long task;
-    final boolean keep;
-    final Sealer listed, promised;
-    final Saboteur saboteur;
-    final Canonical canonical, listing, reading = new Canonical(ReadBack.SCHEMA, 0);
-    final Object[] values;  // of the open file's partition, and last its digest
-    Sealer content;
+  static class Output {
+    int number;
+    Object[] values;  // of its partition, and last its digest
+    Sealer content = new Sealer(0, 1, null);
     OutputWriter out;
-    int files;
 
-    Writer(Filing filing, TaskContext context, boolean keep, Sealer listed, Saboteur saboteur) {
-      this.filing = filing;
-      this.task = context.taskAttemptId();
-      this.keep = keep;
-      this.listed = listed;
-      this.saboteur = saboteur;
-      promised = new Sealer(context.partitionId(), 1, null);
-      canonical = new Canonical(filing.schema, filing.partitionColumns);
-      listing = new Canonical(filing.listing, 0);
-      values = new Object[filing.listing.length()];
-      context.addTaskCompletionListener(this);
-      // Like Spark, leave one file with the schema even if there are no rows.
-      if (filing.partitionColumns == 0 && context.partitionId() == 0) openFile(null);
-    }
-
-    void add(UnsafeRow whole) {
-      if (content == null || content.rows == filing.rowsPerFile || !isInOpenPartition(whole)) openFile(whole);
-      UnsafeRow row = canonical.ofProjected(whole);
-      content.add(0, row);
-      if (!keep) return;
-      if (saboteur == null) out.write(row);
-      else for (Object each : saboteur.onFirst(row)) out.write((InternalRow) each);
-    }
-
-    boolean isInOpenPartition(UnsafeRow row) {
-      for (int i = 0; i < filing.partitionColumns; i++) {
+    boolean isFor(UnsafeRow row) {
+      for (int i = 0; i < values.length - 1; i++) {
         if (!Objects.equals(values[i], row.getUTF8String(i))) return false;
       }
       return true;
     }
 
-    void openFile(UnsafeRow first) {
-      closeFile();
-      for (int i = 0; i < filing.partitionColumns; i++) {
-        values[i] = first.isNullAt(i) ? null : first.getUTF8String(i).copy();
-      }
-      content = new Sealer(0, 1, null);
-      if (keep) out = filing.factory.newInstance(filing.file(task, files++).toString(), filing.data, filing.attempt());
+    void closeWriter() {
+      OutputWriter open = out;
+      out = null;
+      if (open != null) open.close();
+    }
+  }
+
+  static class Writer implements TaskCompletionListener {
+    final Filing filing;
+    final long task;
+    final int partition;
+    final boolean keep;
+    final Sealer listed;
+    final Saboteur saboteur;
+    final Canonical canonical;
+    final List all = new ArrayList(), open = new ArrayList();
+    Output last;
+
+    Writer(Filing filing, TaskContext context, boolean keep, Sealer listed, Saboteur saboteur) {
+      this.filing = filing;
+      this.task = context.taskAttemptId();
+      this.partition = context.partitionId();
+      this.keep = keep;
+      this.listed = listed;
+      this.saboteur = saboteur;
+      canonical = new Canonical(filing.schema, filing.partitionColumns);
+      context.addTaskCompletionListener(this);
+      // Like Spark, leave one file with the schema even if there are no rows.
+      if (filing.partitionColumns == 0 && partition == 0) last = begin(null);
     }
 
-    void closeFile() {
-      if (content == null) return;
-      Object digest = values[filing.partitionColumns] = UTF8String.fromString(Sealer.hex(content.finish()));
-      listed.add(0, listing.of(new GenericInternalRow(values)));
-      content = null;
+    void add(UnsafeRow whole) {
+      if (last == null || !hasRoom(last) || !last.isFor(whole)) last = outputFor(whole);
+      UnsafeRow row = canonical.ofProjected(whole);
+      last.content.add(0, row);
       if (!keep) return;
-      onTaskCompletion(null);
-      Object[] expected = {digest, UTF8String.fromString(filing.digestOfBytes(filing.file(task, files - 1)))};
-      promised.add(0, reading.of(new GenericInternalRow(expected)));
+      if (saboteur == null) last.out.write(row);
+      else for (Object each : saboteur.onFirst(row)) last.out.write((InternalRow) each);
     }
 
-    /** Returns the report that a read-back of these files should give. */
+    boolean hasRoom(Output file) { return file.content.rows != filing.rowsPerFile; }
+
+    Output outputFor(UnsafeRow row) {
+      for (int i = open.size() - 1; i >= 0; i--) {
+        Output file = (Output) open.get(i);
+        if (file.isFor(row) && hasRoom(file)) return file;
+        if (filing.sorted || !hasRoom(file)) end((Output) open.remove(i));
+      }
+      return begin(row);
+    }
+
+    Output begin(UnsafeRow first) {
+      Output file = new Output();
+      file.number = all.size();
+      file.values = new Object[filing.listing.length()];
+      for (int i = 0; i < filing.partitionColumns; i++) {
+        file.values[i] = first.isNullAt(i) ? null : first.getUTF8String(i).copy();
+      }
+      all.add(file);
+      open.add(file);
+      if (keep) file.out = filing.factory.newInstance(filing.file(task, file.number).toString(), filing.data, filing.attempt());
+      return file;
+    }
+
+    void end(Output file) {
+      file.values[filing.partitionColumns] = UTF8String.fromString(Sealer.hex(file.content.finish()));
+      file.content = null;
+      file.closeWriter();
+    }
+
+    /** List the files. Returns the report that a read-back of them should give. */
     String finish() {
-      closeFile();
+      while (!open.isEmpty()) end((Output) open.remove(0));
+      Canonical listing = new Canonical(filing.listing, 0), reading = new Canonical(ReadBack.SCHEMA, 0);
+      Sealer promised = new Sealer(partition, 1, null);
+      for (Object each : all) {
+        Output file = (Output) each;
+        listed.add(0, listing.of(new GenericInternalRow(file.values)));
+        if (!keep) continue;
+        String bytes = filing.digestOfBytes(filing.file(task, file.number));
+        Object[] expected = {file.values[filing.partitionColumns], UTF8String.fromString(bytes)};
+        promised.add(0, reading.of(new GenericInternalRow(expected)));
+      }
       return promised.report(false, 0, null);
     }
 
     public void onTaskCompletion(TaskContext context) {
-      OutputWriter open = out;
-      out = null;
-      if (open != null) open.close();
+      for (Object file : all) ((Output) file).closeWriter();
     }
   }
 }

@@ -37,8 +37,8 @@ public class Sql {
     return new Table(session, name);
   }
 
-  public Filing filing(Query query, String staging, int partitionColumns, long rowsPerFile) throws IOException {
-    return new Filing(query, staging, partitionColumns, rowsPerFile);
+  public Filing filing(Query query, String staging, int partitionColumns, long rowsPerFile, boolean sorted) throws IOException {
+    return new Filing(query, staging, partitionColumns, rowsPerFile, sorted);
   }
 
   /** The tasks that seal what plain Spark computes for a DataFrame. */
