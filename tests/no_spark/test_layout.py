@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from vaws_spark import ConfigurationError
 from vaws_spark.cli.main import app
-from vaws_spark.detect.incidents import incidents
+from vaws_spark.detect.incidents import Herald, incidents
 from vaws_spark.windows.clock import Clock, watermark
 from vaws_spark.windows.counts import FAR, Counts
 from vaws_spark.windows.events import describe
@@ -124,6 +124,14 @@ def test_the_watermark_waits_for_the_slowest_source_that_is_still_sending():
     assert watermark([slow, fast], now=99, quiet=100) == 5
     assert watermark([slow, fast], now=100, quiet=100) == 9
     assert watermark([slow, Clock(9, 90, ended=True)], now=100, quiet=100) == FAR
+
+
+def test_an_alert_that_failed_is_tried_again_and_one_that_went_out_is_not(tmp_path):
+    found = incidents("scan", [(who, *TEN_BY_ONE.bounds(0), 1) for who in "ab"], timedelta(0))
+    heard = []
+    Herald(tmp_path / "told", lambda i: heard.append({"b": "b"}[i.source])).tell(found)
+    Herald(tmp_path / "told", lambda i: heard.append(i.source)).tell(found)
+    assert heard == ["b", "a"]
 
 
 def test_consecutive_windows_are_one_incident_whose_id_outlives_its_growth():

@@ -61,10 +61,10 @@ def test_a_conviction_has_all_unchecked_work_redone(spark, sc, control, vaws_fau
 @pytest.mark.usefixtures("earned")
 def test_spot_checks_spare_no_file_its_read_back(spark, control, tmp_path):
     spark.conf.set("spark.vaws.checkRate", "0.000001")
-    before = control.report()
+    before, spent = control.report(), executions(control)
     vaws.verify(spark.range(0, 8, 1, 8)).write.parquet(str(tmp_path / "table"))
     after = control.report()
-    assert (after.partitions - before.partitions, after.unchecked - before.unchecked) == (16, 8)
+    assert (after.unchecked - before.unchecked, executions(control) - spent) == (8, 8 + 8)
 
 
 def test_whoever_is_on_call_gets_a_callback_and_a_log_line(sc, control, vaws_faults, caplog):

@@ -7,6 +7,7 @@ import pytest
 from helpers import cluster_with_jar, is_first, rows
 from pyspark.errors import StreamingQueryException
 from pyspark.sql import functions as F
+from traffic import at, expected, totals
 
 import vaws_spark as vaws
 from vaws_spark.testing.faults import Faults
@@ -138,3 +139,23 @@ def test_a_stream_from_delta_needs_a_starting_version(spark, path, tmp_path):
         for query in spark.streams.active:
             query.stop()
     assert rows(spark.read.load(str(tmp_path / "copy"), "delta")) == rows(numbers(spark, 0, 10))
+
+
+def test_window_tables_are_read_and_compacted_by_delta_spark(spark, tmp_path):
+    table = vaws.WindowTable(spark, tmp_path / "table", "4m", "1m", flows=2)
+    batches = [at(0, 1), at(2, 3), at(1)]
+    table.ingest(at(None), "no time")
+    for number, batch in enumerate(batches):
+        table.ingest(batch, str(number))
+        if number == 2:
+            for name in "table/events", "results":
+                spark.sql(f"OPTIMIZE delta.`{tmp_path / name}`")
+        table.run(totals, tmp_path / "results")
+
+    def read(name):
+        return spark.read.load(str(tmp_path / name), "delta")
+
+    assert rows(read("results")) == expected(spark, batches)
+    assert read("table/events").where("time >= timestamp_seconds(60)").count() == 4
+    assert [read(f"table/{name}").count() for name in ("rejects", "segments")] == [1, 10]
+    assert read("results/_metrics").count() > 7

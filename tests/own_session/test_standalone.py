@@ -238,3 +238,15 @@ def test_the_sql_job_runs_under_spark_submit(standalone, tmp_path):
     assert (
         dict(zip(*pq.read_table(tmp_path / "counts").to_pydict().values(), strict=True)) == COUNTS
     )
+
+
+def test_the_brute_force_job_runs_under_spark_submit(standalone, tmp_path):
+    url, env = standalone
+    failure = "Jan  1 10:00:00 gate sshd[1]: Failed password for root from 192.0.2.7 port 40 ssh2\n"
+    (tmp_path / "auth.log").write_text(failure * 21)
+    submit = [Path(env["SPARK_HOME"], "bin/spark-submit"), "--master", url]
+    options = ["--properties-file", ROOT / "conf/vaws.properties", "--total-executor-cores", "2"]
+    job = [ROOT / "jobs/brute_force.py", tmp_path / "auth.log", "--out", tmp_path / "out"]
+    done = subprocess.run([*submit, *options, *job], env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-3000:]
+    assert done.stdout.splitlines()[1].split()[:2] == ["192.0.2.7", "21"]

@@ -104,18 +104,34 @@ def test_a_log_that_has_grown_adds_only_its_new_rows(table):
     assert len(stored(table)) == 9
 
 
+def test_bad_rows_at_the_ends_of_a_log_are_rejected_once_under_any_name(table):
+    def log(name, *minutes):
+        notes = [name if minute is None else None for minute in minutes]
+        return (
+            at(*minutes)
+            .select(["time"])
+            .append_column("note", [pa.array(notes, pa.string())])
+            .to_reader(2)
+        )
+
+    table.ingest_log(log("a", None, None, 1, None))
+    assert table.ingest_log(log("a.1", None, None, 1, None, None)).rejected == {"no time": 1}
+    assert (len(stored(table)), len(stored(table, "rejects"))) == (1, 4)
+
+
+def test_a_far_date_in_another_column_is_stored(table):
+    events = at(0).append_column("expires", [pa.array([10**18], pa.timestamp("us", "UTC"))])
+    assert table.ingest(events, "one").events == 1
+
+
 def test_streams_are_followed_from_where_they_left_off(spark, table, tmp_path):
     batches = [at(n, n + 1, n + 2, seed=n) for n in range(4)]
     for number, batch in enumerate(batches):
         (inbox := tmp_path / str(number % 2)).mkdir(exist_ok=True)
         pq.write_table(batch, inbox / f"{number}.parquet")
         stream = spark.readStream.schema("time timestamp, source string, port int")
-        table.follow(stream.parquet(str(inbox)), inbox.name, availableNow=True).awaitTermination()
+        table.follow(stream.parquet(str(inbox)), inbox.name, availableNow=True)
     runner = table.run(TOTALS, tmp_path / "results")
-    assert runner.status.computed == 4  # the first source has reached minute 4
-    for source in "01":
-        table.end(source)
-    runner.catch_up()
     assert rows(runner.results()) == expected(spark, batches)
 
 

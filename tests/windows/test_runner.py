@@ -161,7 +161,7 @@ def test_a_slide_is_aggregated_once(sc, table, out):
 
 def test_changed_parameters_are_refused(spark, table, out, tmp_path):
     def busy(threshold):
-        return lambda events: totals(events).where(F.col("n") > threshold)
+        return lambda events: totals(events).where(~F.col("n").isin(*range(99, 199), threshold))
 
     table.ingest(at(0), "one")
     table.run(busy(0), out)
@@ -170,6 +170,8 @@ def test_changed_parameters_are_refused(spark, table, out, tmp_path):
     for attempt, message in [
         (lambda: table.start(busy(1), out), "another function"),
         (lambda: other.run(busy(0), out), "another events table"),
+        (lambda: table.run(lambda e: e.select(F.rand()), out), "another function"),
+        (lambda: table.run(busy(0), out / "inner"), "inside the Delta table"),
         (lambda: table.run(busy(0), table.path / "events"), "another role"),
         (lambda: vaws.WindowTable(spark, table.path, "8m", "1m"), "another window: 4m, not 8m"),
         (lambda: vaws.WindowTable(spark, table.path, flows=4), "another flows"),
@@ -257,6 +259,13 @@ def test_retention_waits_for_every_runner_and_then_removes_old_files(
     table.run(totals, tmp_path / "fast")
     kept = {os.path.basename(file.parent) for file in table.path.glob("segments/*/*/*.parquet")}
     assert kept == {f"vaws_segment={n}" for n in (89, 90, 99, 100)}
+
+
+def test_events_from_the_future_expire_nothing(spark, path, out):
+    table = vaws.WindowTable(spark, path, "4m", "1m", retention="10m")
+    table.ingest(at(0, 1, 10**8, 10**8), "one")
+    table.run(TOTALS, out)
+    assert table.ingest(at(0), "late").events == 1
 
 
 @both_methods

@@ -72,6 +72,8 @@ class Difference:
 
     def lines(self) -> list[str]:
         lines = [f"{self.records:,} records against {self.expected_records:,}"]
+        if self.records == self.expected_records and (self.missing or self.unexpected):
+            lines = []  # they say nothing, and those of a write are of its files
         lines += [f"missing:    {record}" for record in self.missing]
         lines += [f"unexpected: {record}" for record in self.unexpected]
         return lines

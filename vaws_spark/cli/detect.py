@@ -54,12 +54,7 @@ def port_scan(
     time_format: TimeFormat = None,
 ) -> None:
     """Find sources that touch many distinct destination ports, or hosts."""
-    options = {
-        "columns": _pairs(column),
-        "timezone": timezone,
-        "year": year,
-        "time_format": time_format,
-    }
+    options = _options(column, timezone, year, time_format)
     _run(
         lambda detect: detect.port_scans(threshold, count=count, window=window, slide=slide),
         files,
@@ -83,12 +78,7 @@ def brute_force(
     time_format: TimeFormat = None,
 ) -> None:
     """Find sources with many failed logins."""
-    options = {
-        "columns": _pairs(column),
-        "timezone": timezone,
-        "year": year,
-        "time_format": time_format,
-    }
+    options = _options(column, timezone, year, time_format)
     _run(
         lambda detect: detect.brute_force(threshold, window=window, slide=slide),
         files,
@@ -114,10 +104,13 @@ def table(incidents: "list[Incident]", unit: str) -> str:
     return aligned([names, *rows])
 
 
-def _pairs(columns: list[str] | None) -> dict[str, str]:
+def _options(
+    columns: list[str] | None, zone: str, year: int | None, form: str | None
+) -> dict[str, Any]:
     if bad := [pair for pair in columns or () if "=" not in pair]:
         raise typer.BadParameter(f"--column takes OURS=THEIRS, such as port=dpt, not {bad[0]!r}.")
-    return dict(pair.split("=", 1) for pair in columns or ())
+    pairs = dict(pair.split("=", 1) for pair in columns or ())
+    return {"columns": pairs, "timezone": zone, "year": year, "time_format": form}
 
 
 def _run(

@@ -16,7 +16,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.streaming.query import StreamingQuery
 
 from vaws_spark import windows
-from vaws_spark.detect.incidents import Incident, incidents
+from vaws_spark.detect.incidents import Herald, Incident, incidents
 from vaws_spark.durations import Duration
 from vaws_spark.errors import ConfigurationError
 from vaws_spark.logs import SCHEMA, LogOptions, read_log
@@ -68,6 +68,14 @@ class Watch:
     query: StreamingQuery
     runner: Runner
     incidents: Callable[[], list[Incident]]
+
+    def wait(self) -> None:
+        """Until the stream or the runner stops. If an error stopped it, raise that."""
+        try:
+            while not self.query.awaitTermination(1) and self.runner.wait(0).running:
+                pass
+        finally:
+            self.stop()
 
     def stop(self) -> None:
         self.query.stop()
@@ -131,16 +139,10 @@ class Detector:
     ) -> Watch:
         """Follow a stream. `on_incident` gets each incident when it begins, and when it changes."""
         table = self._table(stream.sparkSession, out)
-        told = set(self._incidents(table))
-
-        def tell() -> None:
-            for incident in self._incidents(table) if on_incident else ():
-                if on_incident and incident not in told:
-                    on_incident(incident)
-                    told.add(incident)
-
         runner = table.runner(self._aggregate(), self._results(table), quiet=quiet)
-        runner.on_caught_up = tell
+        if on_incident:
+            herald = Herald(self._results(table) / "_told", on_incident)
+            runner.after_step = lambda: herald.tell(self._incidents(table))
         query = table.follow(self._named(stream, LogOptions(columns or {})))
         return Watch(query, runner.start(), lambda: self._incidents(table))
 

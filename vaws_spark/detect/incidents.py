@@ -1,9 +1,13 @@
 """Joining the consecutive windows in which a source was over the threshold."""
 
 import hashlib
-from collections.abc import Iterable
+import logging
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from pathlib import Path
+
+logger = logging.getLogger("vaws_spark")
 
 
 @dataclass(frozen=True)
@@ -16,6 +20,26 @@ class Incident:
     start: datetime
     end: datetime
     windows: int
+
+
+class Herald:
+    """Passes on each state of each incident at least once, across restarts and failed calls."""
+
+    def __init__(self, path: Path, callback: Callable[[Incident], object]) -> None:
+        self._path, self._callback = path, callback
+        self._told = set(path.read_text().splitlines()) if path.exists() else set()
+
+    def tell(self, found: Iterable[Incident]) -> None:
+        for incident in found:
+            if (state := f"{incident.id} {incident.peak} {incident.windows}") not in self._told:
+                try:
+                    self._callback(incident)
+                except Exception:
+                    logger.exception("The callback failed for the incident %s.", incident.id)
+                    continue
+                self._told.add(state)
+                with self._path.open("a") as file:
+                    print(state, file=file)
 
 
 def incidents(

@@ -103,6 +103,10 @@ class Workbench:
     def nodes(self, plan: Any) -> list[str]:
         return list(self.java.nodes(plan).split())
 
+    def canonical_plan(self, frame: DataFrame) -> str:
+        """The same text for the same query, in any session."""
+        return str(self.java.canonicalText(frame._jdf))
+
     def filled_fields(self, node: Any) -> set[str]:
         """The fields of a parsed node that are not blank. Each release of Spark adds some."""
         return set(self.java.filledFields(node).split())
@@ -162,11 +166,6 @@ def plan_as_given(frame: DataFrame) -> Any:
     execution = frame._jdf.queryExecution()
     is_hidden = (plan := execution.logical()).nodeName() == "PlanWithUnresolvedIdentifier"
     return execution.analyzed() if is_hidden else plan
-
-
-def canonical_plan(frame: DataFrame) -> str:
-    """The same text for the same query, in any session."""
-    return str(frame._jdf.queryExecution().analyzed().canonicalized().toString())
 
 
 def with_child(spark: SparkSession, node: Any, child: Any) -> Any:

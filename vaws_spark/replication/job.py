@@ -150,7 +150,7 @@ class Job:
             finally:
                 with engine.lock:
                     stage.conclude(cases, ballot.open)
-                    if ballot.newly_sealed:
+                    if ballot.newly_sealed and not stage.is_read_back:
                         counts = ballot.newly_sealed, ballot.unchecked, ballot.inexact
                         engine.journal.record(Settled(stage.name, *counts))
             return lacking

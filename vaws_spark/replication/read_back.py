@@ -30,7 +30,7 @@ def publish_when_matched(
     while write.bad_holders.total() <= _WRITES_PER_DOMAIN * len(engine.fleet.known):
         with job.settled(write, write.all):
             check = check_files()
-        check.stage.allows_spot_checks = False  # or most files would never be read back
+        check.stage.is_read_back, check.stage.allows_spot_checks = True, False
         with job.settled(check.stage, check.stage.all):
             if not (bad := check.mismatches()):
                 check.publish()

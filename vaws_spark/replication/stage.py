@@ -49,6 +49,7 @@ class Stage:
         self.slowest: float | None = None  # seconds
         self.counts_accumulators = True
         self.allows_spot_checks = True
+        self.is_read_back = False  # whose cost counts toward the partitions that were written
         self.irreplaceable = once  # whether its answers must stand once something rests on them
         self.baked_in = False  # whether the driver has put its answers into later stages' plans
         self.depends_on_memory = False  # whether honest answers can differ where spills do

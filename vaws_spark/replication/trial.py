@@ -96,7 +96,7 @@ class Trial:
             self.engine.roster.graph.conflicts.clear()
         difference = _difference(case, tally, tally.dissenters)
         lines = difference.lines()
-        if len(lines) == 1 and difference.records == difference.expected_records:
+        if difference == Difference(difference.records, difference.records):
             lines.append("(they differ in order, or in something that repr() does not show)")
         return NondeterministicJobError(
             f"Partition {case.partition} of {stage.name} gives different answers on more "

@@ -2,6 +2,7 @@
 
 import json
 import math
+from contextlib import suppress
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import Any
@@ -23,13 +24,11 @@ def statistics(path: str) -> str:
             continue
         nulls[column.name] = str(sum(chunk.null_count for chunk in chunks))
         filled = [chunk for chunk in chunks if chunk.num_values]
-        # A NaN fails the comparison, and Python's max() would pass over it.
-        if filled and all(c.has_min_max and c.min <= c.max for c in filled):
-            try:
+        with suppress(ValueError, OverflowError):  # such as a date after the year 9999
+            # A NaN fails the comparison, and Python's max() would pass over it.
+            if filled and all(c.has_min_max and c.min <= c.max for c in filled):
                 low, high = min(c.min for c in filled), max(c.max for c in filled)
                 least[column.name], most[column.name] = _bound(low, 0), _bound(high, 999)
-            except (ValueError, OverflowError):
-                continue
     parts = {"minValues": least, "maxValues": most, "nullCount": nulls}
     return _object(
         {"numRecords": str(footer.num_rows), **{k: _object(v) for k, v in parts.items()}}

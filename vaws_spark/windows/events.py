@@ -106,7 +106,10 @@ class Events(Store):
         """Drop what is older than `retention` before the newest source's clock, in coarse steps."""
         layout = self.layout
         while True:
-            newest = max((clock.time for clock in self.clocks.values()), default=-FAR)
+            # Events dated in the future can pull a clock up to now, far past all the others.
+            past = self.counts.between(-FAR, layout.slide_at(now())).keys
+            clock = max((clock.time for clock in self.clocks.values()), default=-FAR)
+            newest = min(clock, layout.start(int(past[-1]) + 1) - 1) if len(past) else -FAR
             horizon = layout.slide_at(newest - retention) - layout.slides + 1
             least = self.horizon + max(1, retention // layout.slide // 24)
             if newest == -FAR or horizon < least:

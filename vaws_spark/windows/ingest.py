@@ -106,9 +106,8 @@ def schema_for(events: Events, rows: DataFrame) -> StructType:
 
 
 def create(events: Events, schema: StructType) -> None:
-    if not events.exists:
-        Store(events.path.with_name("rejects"), {"role": "rejects"}).create(_with_reasons(schema))
-        events.create(schema)
+    events.create(schema)
+    Store(events.path.with_name("rejects"), {"role": "rejects"}).create(_with_reasons(schema))
 
 
 def _grouped(rows: DataFrame, schema: StructType, events: Events, clock: Clock) -> DataFrame:

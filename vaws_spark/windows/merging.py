@@ -57,11 +57,10 @@ class Merge:
         self._merge_blocks(blocks)
 
         own_block = f"({_SLIDE} - pmod({_SLIDE}, {block}))"
-        if len(windows) == 1:
+        if len(windows) == 1:  # which needs to read only the slides at its ends
             slides = np.setdiff1d(slides, covered(blocks, block))
         states, files = self._states(self._slides, slides, windows.keys, length)
-        if len(windows) > 1:
-            states = states.where(f"{own_block} - {_WINDOW} NOT BETWEEN 0 AND {length - block}")
+        states = states.where(f"{own_block} - {_WINDOW} NOT BETWEEN 0 AND {length - block}")
         inputs = [(files, 1)]
         if self._blocks.exists and len(blocks):
             whole, more = self._states(self._blocks, blocks, windows.keys, length - block + 1)

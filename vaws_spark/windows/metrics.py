@@ -2,7 +2,6 @@
 
 import time
 import uuid
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -21,7 +20,7 @@ DIRECTORY = "_metrics"
 _TIME = pa.timestamp("us", "UTC")
 
 
-def record(results: Path, layout: Layout, work: Work, began: int) -> tuple[str, list[AddAction]]:
+def record(table: Store, layout: Layout, work: Work, began: int) -> tuple[str, list[AddAction]]:
     """Write the rows for a job that has just ended, for `Store.commit` to forward."""
     windows, ended = work.windows.keys, now()
     ends = layout.start(windows + layout.slides)
@@ -48,8 +47,7 @@ def record(results: Path, layout: Layout, work: Work, began: int) -> tuple[str, 
             for name, values in columns.items()
         }
     )
-    if not (path := results / DIRECTORY).joinpath("_delta_log/_last_checkpoint").exists():
-        Store(path, {"role": "metrics"}).create(from_arrow_schema(rows.schema))
-    pq.write_table(rows, file := path / f"part-{uuid.uuid4()}.parquet")
+    table.create(from_arrow_schema(rows.schema))
+    pq.write_table(rows, file := table.path / f"part-{uuid.uuid4()}.parquet")
     size, written = file.stat().st_size, int(time.time() * 1000)
     return DIRECTORY, [AddAction(file.name, size, {}, written, True, statistics(str(file)))]

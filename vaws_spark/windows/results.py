@@ -12,7 +12,6 @@ from pathlib import Path
 import numpy as np
 from pyspark.sql import DataFrame
 
-from vaws_spark.queries import jvm
 from vaws_spark.windows import keys, metrics
 from vaws_spark.windows.aggregates import Aggregate
 from vaws_spark.windows.counts import FAR, Counts
@@ -46,10 +45,10 @@ class Results(Shelf):
     """The events table must exist."""
 
     def __init__(self, parquet: Parquet, events: Events, function: Function, path: Path) -> None:
-        parameters = {"role": "results", "events table": events.id}
-        if signature := _signature(parquet, events, function):
-            # Each release of Spark spells its plans in its own way.
-            parameters[f"function (on Spark {parquet.spark.version})"] = signature
+        signature = _signature(parquet, events, function)
+        # Each release of Spark spells its plans in its own way.
+        kind = f"function (on Spark {parquet.spark.version})"
+        parameters = {"role": "results", "events table": events.id, kind: signature}
         super().__init__(parquet, path, parameters, events.layout, KEY)
         self._events, self._segments = events, Segments(parquet, events)
         self._method: Method = Reread(function, self._segments)
@@ -57,6 +56,7 @@ class Results(Shelf):
             self._method = Merge(
                 function, parquet, events, path / f"_states-{signature}", parameters
             )
+        self._metrics = Store(path / metrics.DIRECTORY, {"role": "metrics"})
         self._inputs = {self._segments, *self._method.shelves}
         path.mkdir(parents=True, exist_ok=True)
         events.enrol(path)
@@ -65,7 +65,9 @@ class Results(Shelf):
         for shelf in self, *self._inputs:
             shelf.refresh()
             shelf.disown(convicted)
-        return self._events.windows(last_closed).above(self.counts)
+        # A rival may have applied retention since the events were looked at.
+        windows = self._events.windows(last_closed).between(self.record.get("horizon", -FAR), FAR)
+        return windows.above(self.counts)
 
     def compute(self, backlog: Counts, last_closed: int) -> Iterator[WindowResult]:
         """Do the first windows of the backlog. There are no results if a rival came first."""
@@ -79,7 +81,7 @@ class Results(Shelf):
             revised = np.isin(windows.keys, self.counts.keys).tolist()
             reach = first, last + layout.slides - 1
             inherited = {domain for shelf in method.shelves for domain in shelf.backers(*reach)}
-            measure = partial(metrics.record, self.path, layout, work, now())
+            measure = partial(metrics.record, self._metrics, layout, work, now())
             action = f"windows from {layout.bounds(first)[0]:%Y-%m-%d %H:%M:%S}"
             files = self.put(windows, work.rows, action, inherited, measure)
             if files is not None:
@@ -93,16 +95,13 @@ class Results(Shelf):
                 rolling.result()
 
     def apply_retention(self, retention: int) -> None:
-        """The results themselves stay."""
         self._events.expire(retention)
-        horizon = self._events.horizon
-        for shelf in self._inputs:
-            shelf.expire(horizon)
-        while self.counts.between(-FAR, horizon - 1):
-            self.commit(counts=self.counts.between(horizon, FAR))
+        for shelf in self, *self._inputs:
+            shelf.expire(self._events.horizon, keeps_rows=shelf is self)
 
     def tidy_all(self) -> None:
-        for store in self, *self._inputs, self._events, Store(self.path / metrics.DIRECTORY):
+        for store in self, *self._inputs, self._events, self._metrics:
+            store.refresh()
             store.tidy()
 
     def _rows_of(self, window: int, paths: list[str]) -> DataFrame:
@@ -111,10 +110,13 @@ class Results(Shelf):
 
 
 def _signature(parquet: Parquet, events: Events, function: Function) -> str:
-    """A digest of the function's plan. It has none if that varies, or needs events to be made."""
+    """A digest of the function's plan or, if that varies or needs events, of its name."""
     plans = set()
     with suppress(Exception):  # a real fault shows on the first window
         for _ in range(2):
             rows = applied(function, parquet.read_paths([], events.schema))
-            plans.add(jvm.canonical_plan(parquet.verified(rows)._plain) + rows.schema.json())
-    return hashlib.sha256(plans.pop().encode()).hexdigest()[:16] if len(plans) == 1 else ""
+            plans.add(
+                parquet.bench.canonical_plan(parquet.verified(rows)._plain) + rows.schema.json()
+            )
+    name = getattr(function, "__qualname__", None) or repr(getattr(function, "columns", ""))
+    return hashlib.sha256((plans.pop() if len(plans) == 1 else name).encode()).hexdigest()[:16]

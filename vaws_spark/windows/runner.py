@@ -75,7 +75,7 @@ class Runner:
         on_result: Callback | None,
     ) -> None:
         self.status = Status()
-        self.on_caught_up: Callable[[], object] | None = None
+        self.after_step: Callable[[], object] | None = None  # each job, and each pause
         self._parquet, self._events, self._function, self._path = parquet, events, function, path
         self._timing, self._on_result = timing, on_result
         self._lock, self._stopping = threading.RLock(), threading.Event()
@@ -164,11 +164,12 @@ class Runner:
             self._take_stock(results, len(backlog))
             if not backlog:
                 self._idle_at = situation
-                _call(self.on_caught_up)
+                _call(self.after_step)
                 self._keep_house(results)
                 return False
             for result in results.compute(backlog, last_closed):
                 self._announce(result)
+            _call(self.after_step)
             logger.info("%s: %s", self._path, self.status)
             return True
 

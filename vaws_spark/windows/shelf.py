@@ -54,10 +54,10 @@ class Shelf(Store):
             others = {domain: span for domain, span in vouched.items() if domain not in guilty}
             self.commit(counts=replace(self.counts, values=values), vouched=others)
 
-    def expire(self, horizon: int) -> None:
+    def expire(self, horizon: int, *, keeps_rows: bool = False) -> None:
         while self.counts.between(-FAR, horizon - 1):
-            old = [file for file in self.holding(None) if file.last < horizon]
-            self.commit(remove=old, counts=self.counts.between(horizon, FAR))
+            old = [] if keeps_rows else [file for file in self.holding(None) if file.last < horizon]
+            self.commit(remove=old, counts=self.counts.between(horizon, FAR), horizon=horizon)
 
     def put(
         self,

@@ -4,14 +4,11 @@ import json
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from hashlib import sha256
-from itertools import chain
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyspark.sql import DataFrame
 from pyspark.sql.pandas.types import from_arrow_schema
@@ -19,11 +16,9 @@ from pyspark.sql.pandas.types import from_arrow_schema
 from vaws_spark.errors import SourceChangedError, WriteError
 from vaws_spark.queries.delta_reads import FILE, read_files
 from vaws_spark.storage.delta import DeltaLog
-from vaws_spark.windows.events import Events
 from vaws_spark.windows.parquet import Parquet
 
 _ROWS_PER_GROUP = 1 << 19  # a task reads whole groups
-_DIGEST_BITS, _PRIME = 24, 16_777_213
 
 
 @contextmanager
@@ -76,54 +71,6 @@ def _appended(log: DeltaLog, path: Path, since: int) -> dict[str, tuple[Any, ...
         values = DeltaLog(str(path), version).files() if added and log.partition_by else {}
         files |= {name: values.get(name, ()) for name in added}
     return files
-
-
-class GrowingLog:
-    """The rows of a log that follow those already ingested. It is known by its first row.
-
-    Its marker's version is the number of rows, and below that a digest of their times.
-    """
-
-    def __init__(self, rows: pa.RecordBatchReader, time: str, events: Events) -> None:
-        self._time, self._pieces = time, (piece for piece in rows if piece.num_rows)
-        self._first = next(self._pieces, None)
-        head = self._first[:1].cast(pa.schema(map(_as_text, rows.schema))) if self._first else None
-        self.marker = "log:" + sha256(repr(head and head.to_pylist()).encode()).hexdigest()[:32]
-        self.since, self.version = events.marker(self.marker), 0
-        self.news = pa.RecordBatchReader.from_batches(rows.schema, self._news())
-
-    def _news(self) -> Iterator[pa.RecordBatch]:
-        known, seen = (self.since or 0) >> _DIGEST_BITS, 0
-        for piece in chain([self._first], self._pieces) if self._first else ():
-            old = min(max(0, known - seen), len(piece))
-            self._count(piece[:old], seen)
-            if seen + old == known and old:
-                self._require_same_beginning()
-            self._count(piece[old:], seen + old)
-            seen += len(piece)
-            yield piece[old:]
-        if seen < known:
-            self._require_same_beginning()
-
-    def _count(self, piece: pa.RecordBatch, before: int) -> None:
-        """Rows with no time at the end do not count yet. One may be a line still being written."""
-        times = piece[self._time].cast(pa.int64())
-        if len(timed := pc.indices_nonzero(times.is_valid())):
-            total = int((times.drop_null().to_numpy() % _PRIME).sum())
-            digest = (self.version % (1 << _DIGEST_BITS) + total) % _PRIME
-            self.version = (before + timed[-1].as_py() + 1) << _DIGEST_BITS | digest
-
-    def _require_same_beginning(self) -> None:
-        if self.version != self.since:
-            raise SourceChangedError(
-                "A log has the same first row as one that has been ingested, but is shorter or "
-                "goes on differently, so it is not known which rows are new. Nothing was added."
-            )
-
-
-def _as_text(field: pa.Field) -> pa.Field:
-    """Python has no datetime for some timestamps."""
-    return field.with_type(pa.int64()) if pa.types.is_timestamp(field.type) else field
 
 
 def _for_spark(kind: pa.DataType) -> pa.DataType:

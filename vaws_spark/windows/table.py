@@ -20,6 +20,7 @@ from vaws_spark.queries.streams import verified_batch
 from vaws_spark.storage.delta import DeltaLog
 from vaws_spark.windows import ingest, sources
 from vaws_spark.windows.events import Events, describe
+from vaws_spark.windows.growing import GrowingLog
 from vaws_spark.windows.ingest import Batch, Ingested
 from vaws_spark.windows.layout import STORAGE, Layout, as_time, duration
 from vaws_spark.windows.methods import Function
@@ -56,7 +57,7 @@ class WindowTable:
         storage: float = STORAGE,
         retention: Duration | None = None,
     ) -> None:
-        """Open it, or describe a new one. What is left out is as stored, or else the default.
+        """Open it, or describe a new one. It remembers all of these but `retention`.
 
         window, slide
             Such as "1h" and "1m". With no slide, windows do not overlap.
@@ -129,16 +130,17 @@ class WindowTable:
 
     def ingest_log(self, rows: Any, *, source: str = "logs", more: bool = False) -> Ingested:
         """Add what is new in a log that only grows, given as an Arrow reader from its start."""
-        log = sources.GrowingLog(rows, self._parameters["time"], self._open())
+        log = GrowingLog(rows, self._parameters["time"], self._open())
         with sources.from_arrow(self._parquet, log.news, self.path / "events") as news:
             rule = _following(log.since)
-            return self._add(Batch(news, source, not more, log.marker, rule, log.version))
+            return self._add(Batch(news, source, not more, log.marker, rule, log.place.version))
 
     def follow(self, stream: DataFrame, source: str = "stream", **trigger: Any) -> StreamingQuery:
         """Start to ingest a stream, from where the source of this name left off.
 
         `trigger` is as for `writeStream.trigger`. A query that this session already has for the
-        source is stopped first.
+        source is stopped first. With `availableNow` the input is finite: this returns when all
+        of it is in, and ends the source.
         """
         if not isinstance(stream, DataFrame) or not stream.isStreaming:
             raise ConfigurationError("follow takes a stream. Pass a batch to ingest(...).")
@@ -156,7 +158,11 @@ class WindowTable:
 
         writer = stream.writeStream.queryName(name).foreachBatch(add)
         writer = writer.option("checkpointLocation", f"file:{self.path}/_checkpoints/{key}")
-        return (writer.trigger(**trigger) if trigger else writer).start()
+        query = (writer.trigger(**trigger) if trigger else writer).start()
+        if trigger.get("availableNow") or trigger.get("once"):
+            query.awaitTermination()
+            self.end(source)
+        return query
 
     def end(self, source: str = "stream") -> None:
         """Stop waiting for a source, until it sends more."""
@@ -260,4 +266,9 @@ def _local(path: Location) -> Path:
             f"Window tables need a file system that the driver and the executors all mount, and "
             f"{location} is not one."
         )
-    return Path(location).resolve()
+    for parent in (local := Path(location).resolve()).parents:
+        if (parent / "_delta_log").exists() and local.relative_to(parent).parts[0][0] != "_":
+            raise ConfigurationError(
+                f"{local} is inside the Delta table {parent}, whose clean-up would delete it."
+            )
+    return local

@@ -93,6 +93,13 @@ public class Sql {
     return names.toString();
   }
 
+  public Object canonicalText(Dataset frame) {
+    List unabridged = new ArrayList(Arrays.asList(new Object[] {
+        Boolean.TRUE, Boolean.FALSE, Integer.valueOf(Integer.MAX_VALUE), Boolean.FALSE}));
+    if (sc.version().compareTo("4.1") > 0) unabridged.add(Boolean.FALSE);
+    return Scala.call(frame.queryExecution().analyzed().canonicalized(), "treeString", unabridged.toArray());
+  }
+
   public String filledFields(scala.Product node) {
     StringJoiner names = new StringJoiner(" ");
     java.lang.reflect.Parameter[] parameters = Scala.constructor(node.getClass()).getParameters();
