@@ -118,7 +118,7 @@ def structured_streaming(
 def against_streaming(spark: SparkSession, home: Path) -> None:
     minutes = write_minutes(home, 2000, 60 + WARM_UP + TIMED)
     print("query | Structured Streaming, s | ours, s | times faster")
-    for (name, (aggregate, measures)), slides in zip(QUERIES.items(), [20, 9], strict=True):
+    for (name, (aggregate, measures)), slides in zip(QUERIES.items(), [16, 8], strict=True):
         ours = Ours(spark, home / name, minutes, aggregate, at_once=1).seconds()
         with structured_streaming(spark, home / name, minutes, measures()) as slide:
             theirs = median([timed(slide) for _ in range(slides)][-TIMED:])

@@ -73,7 +73,8 @@ def ingest(parquet: Parquet, events: Events, batch: Batch) -> Ingested:
             version = digest if batch.version is None else batch.version
             if is_repeat(version):
                 break
-            create(events, schema)
+            if bad or not events.exists:
+                create(events, schema)
             files, rejects = replace(done, files=good).move(), []
             if bad:
                 with parquet.staging(events.path.with_name("rejects")) as staging:

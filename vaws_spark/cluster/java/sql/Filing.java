@@ -3,6 +3,7 @@ package vaws.sql;
 import java.io.*;
 import java.security.MessageDigest;
 import java.util.*;
+import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.fs.Path;
 import org.apache.hadoop.mapreduce.*;
 import org.apache.hadoop.mapreduce.task.TaskAttemptContextImpl;
@@ -58,7 +59,14 @@ public class Filing implements Serializable {
     } finally {
       query.leave(outside);
     }
-    conf = new SerializableConfiguration(job.getConfiguration());
+    conf = new SerializableConfiguration(withoutOrigins(job.getConfiguration()));
+  }
+
+  /** Hadoop gzips the origin of each of its thousand settings, whenever they are sent anywhere. */
+  static Configuration withoutOrigins(Configuration copy) {
+    Map origins = (Map) vaws.Scheduler.read(Configuration.class, "updatingResource", copy);
+    if (origins != null) origins.clear();
+    return copy;
   }
 
   Path file(long task, int number) { return new Path(staging, task + "/" + number); }

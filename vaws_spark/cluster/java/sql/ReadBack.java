@@ -36,7 +36,7 @@ class ReadBack extends RDD {
       reader = new ParquetFileFormat().buildReaderWithPartitionValues(
           filing.query.session, filing.data, new StructType(), filing.data, Scala.seqOf(),
           PythonUtils.toScalaMap(Collections.singletonMap("returning_batch", "false")),
-          filing.query.session.sessionState().newHadoopConf());
+          Filing.withoutOrigins(filing.query.session.sessionState().newHadoopConf()));
     } finally {
       filing.query.leave(outside);
     }
