@@ -134,16 +134,20 @@ class Detector:
         out: Location,
         *,
         on_incident: Callable[[Incident], object] | None = None,
+        source: str = "stream",
         quiet: Duration = "5m",
         columns: dict[str, str] | None = None,
     ) -> Watch:
-        """Follow a stream. `on_incident` gets each incident when it begins, and when it changes."""
+        """Follow a stream. `on_incident` gets each incident when it begins, and when it changes.
+
+        It takes over from any earlier watch of this `out` and `source`.
+        """
         table = self._table(stream.sparkSession, out)
         runner = table.runner(self._aggregate(), self._results(table), quiet=quiet)
         if on_incident:
             herald = Herald(self._results(table) / "_told", on_incident)
             runner.after_step = lambda: herald.tell(self._incidents(table))
-        query = table.follow(self._named(stream, LogOptions(columns or {})))
+        query = table.follow(self._named(stream, LogOptions(columns or {})), source)
         return Watch(query, runner.start(), lambda: self._incidents(table))
 
     def _table(self, spark: SparkSession, out: Location) -> WindowTable:

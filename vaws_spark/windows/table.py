@@ -135,7 +135,7 @@ class WindowTable:
             rule = _following(log.since)
             return self._add(Batch(news, source, not more, log.marker, rule, log.place.version))
 
-    def follow(self, stream: DataFrame, source: str = "stream", **trigger: Any) -> StreamingQuery:
+    def follow(self, stream: DataFrame, source: str, **trigger: Any) -> StreamingQuery:
         """Start to ingest a stream, from where the source of this name left off.
 
         `trigger` is as for `writeStream.trigger`. A query that this session already has for the
@@ -164,7 +164,7 @@ class WindowTable:
             self.end(source)
         return query
 
-    def end(self, source: str = "stream") -> None:
+    def end(self, source: str) -> None:
         """Stop waiting for a source, until it sends more."""
         if source not in (events := self._open()).clocks:
             raise ConfigurationError(
