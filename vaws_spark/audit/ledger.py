@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Any
 
 from vaws_spark.audit.events import Conviction, Event, Pardoned, now
@@ -13,7 +15,7 @@ from vaws_spark.errors import ConfigurationError
 from vaws_spark.paths import delta_location
 
 try:
-    from deltalake import DeltaTable, write_deltalake
+    from deltalake import CommitProperties, DeltaTable, write_deltalake
     from deltalake.exceptions import DeltaError
     from pyarrow import ArrowException
     from pyarrow.compute import field
@@ -112,13 +114,12 @@ class Ledger:
         self, application: str, events: Iterable[Event], *, with_samples: bool = False
     ) -> None:
         rows = ledger_rows.to_rows(application, events, with_samples=with_samples)
-        is_new = not self.exists()
-        try:
-            write_deltalake(self.path, rows, mode="append", partition_by="kind")
-        except DeltaError:
-            if not is_new:
-                raise
-            write_deltalake(self.path, rows, mode="append", partition_by="kind")  # a rival made it
+        write = partial(write_deltalake, self.path, rows, mode="append", partition_by="kind")
+        if not self.exists():
+            # A retry would define the table a second time, and so fail the appends of others.
+            with suppress(DeltaError):
+                return write(commit_properties=CommitProperties(max_commit_retries=0))
+        return write()
 
     def _events(self, *kinds: str) -> list[Event]:
         return list(ledger_rows.to_events(self._rows(*kinds)))
