@@ -26,7 +26,7 @@ def test_the_demo_shows_a_wrong_answer_a_right_one_and_the_exclusion(tmp_path):
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [(None, "does not exist"), (b" \n", "no words"), ("é".encode("utf-16"), "not UTF-8")],
+    [(None, "No such file"), (b" \n", "no words"), ("é".encode("utf-16"), "not UTF-8")],
 )
 def test_unusable_text_is_refused_by_its_cause(tmp_path, monkeypatch, content, message):
     monkeypatch.chdir(tmp_path)

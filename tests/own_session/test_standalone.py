@@ -7,7 +7,7 @@ import sys
 import sysconfig
 import venv
 from collections import defaultdict
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import psutil
@@ -115,7 +115,11 @@ def couples(sc):
 
 def kill(executor):
     ours = psutil.Process().children(recursive=True)
-    (victim,) = [each for each in ours if f"--executor-id {executor} " in " ".join(each.cmdline())]
+    commands = {}
+    for each in ours:
+        with suppress(psutil.NoSuchProcess):  # such as an earlier test's, not yet reaped
+            commands[each] = " ".join(each.cmdline())
+    (victim,) = [each for each, line in commands.items() if f"--executor-id {executor} " in line]
     victim.kill()
 
 

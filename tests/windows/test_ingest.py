@@ -96,7 +96,7 @@ def test_a_log_that_has_grown_adds_only_its_new_rows(table):
     log = at(*range(9))
     half_written = pa.concat_tables([log[:4], at(None)])
     assert table.ingest_log(half_written.to_reader(3)).events == 4
-    assert table.ingest_log(log[:4].to_reader()).repeated
+    assert table.ingest_log(half_written.to_reader()).repeated
     assert table.ingest_log(log.to_reader(2)).events == 5
     for other in log[:5], pa.concat_tables([log[:1], at(*range(20, 30))]):
         with pytest.raises(vaws.SourceChangedError, match="same first row"):
