@@ -30,7 +30,7 @@ from vaws_spark.windows.store import Store
 
 SCHEMA = "time timestamp, source long, port int, bytes long"
 SOURCES, MINUTE, FIRST = 20_000, 60_000_000, 28_333_340
-WARM_UP, TIMED = 6, 7
+WARM_UP, TIMED = 6, 7  # each flow is rolled in full during the warm-up
 QUERIES: dict[str, tuple[windows.Aggregate, Callable[[], list[Any]]]] = {
     "count and sum": (
         windows.Aggregate("source", n=windows.count(), bytes=windows.sum("bytes")),
@@ -81,6 +81,9 @@ class Ours:
         self.table = vaws.WindowTable(spark, home / "table", "1h", "1m", flows=flows)
         self._reader, self._minutes = spark.read.schema(SCHEMA), iter(minutes[at_once:])
         self.table.ingest(self._reader.parquet(*map(str, minutes[:at_once])), "first", more=True)
+        # Windows that began before the first event are no part of the steady state.
+        if at_once == 60:
+            Store(self.table.path / "events").commit(horizon=FIRST)
         self.runner = self.table.run(function, home / "results")
         for _ in range(at_once, 60):
             self.slide()
@@ -131,7 +134,7 @@ def by_flows(spark: SparkSession, home: Path, plots: Path | None) -> None:
     def busiest(events: DataFrame) -> DataFrame:
         return events.groupBy("source").agg(F.count("*").alias("n"), F.sum("bytes").alias("bytes"))
 
-    canvas, rates, flows = Figure(layout="constrained"), [500, 1000, 2000], [1, 4, 10, 30]
+    canvas, rates, flows = Figure(layout="constrained"), [500, 1000, 2000], [1, 2, 6]
     axes = canvas.subplots()
     minutes = {rate: write_minutes(home, rate, 60 + WARM_UP + TIMED) for rate in rates}
     print("\nflows | seconds at " + " | ".join(f"{rate:,} a second" for rate in rates))
