@@ -40,11 +40,6 @@ class Events(Store):
         return str(self.schema.names[0])
 
     @property
-    def horizon(self) -> int:
-        """The first window that retention has left whole."""
-        return int(self.record.get("horizon", -FAR))
-
-    @property
     def oldest(self) -> int:
         """The first slide that still takes events: all its windows can be corrected."""
         return self.horizon + self.layout.slides - 1

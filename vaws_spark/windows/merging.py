@@ -45,6 +45,7 @@ class Merge:
         # A block longer than the window is never within it.
         has_blocks = layout.slides >= _SLIDES_FOR_BLOCKS
         self._block = math.isqrt(layout.slides) if has_blocks else layout.slides + 1
+        self._own_block = f"({_SLIDE} - pmod({_SLIDE}, {self._block}))"
 
     def plan(self, backlog: Counts) -> Work:
         fitting = np.searchsorted(np.cumsum(backlog.values), _EVENTS_PER_JOB)
@@ -56,11 +57,10 @@ class Merge:
         self._aggregate_slides(slides)
         self._merge_blocks(blocks)
 
-        own_block = f"({_SLIDE} - pmod({_SLIDE}, {block}))"
         if len(windows) == 1:  # which needs to read only the slides at its ends
             slides = np.setdiff1d(slides, covered(blocks, block))
         states, files = self._states(self._slides, slides, windows.keys, length)
-        states = states.where(f"{own_block} - {_WINDOW} NOT BETWEEN 0 AND {length - block}")
+        states = states.where(f"{self._own_block} - {_WINDOW} NOT BETWEEN 0 AND {length - block}")
         inputs = [(files, 1)]
         if self._blocks.exists and len(blocks):
             whole, more = self._states(self._blocks, blocks, windows.keys, length - block + 1)
@@ -85,7 +85,7 @@ class Merge:
         while stale := self._events.counts.spans(block, blocks).above(shelf.counts):
             slides = covered(stale.keys, block)
             rows, files = self._read(self._slides, slides)
-            own_block = f"{_SLIDE} - pmod({_SLIDE}, {block}) AS {_SLIDE}"
+            own_block = f"{self._own_block} AS {_SLIDE}"
             rows = rows.selectExpr(own_block, *map(quoted, self._aggregate.columns))
             merged = self._aggregate.merged(gathered(rows, files), _SLIDE).to(self._slides.schema)
             backers = self._slides.backers(slides[0], slides[-1])

@@ -60,14 +60,17 @@ class Parquet:
     def read_all(self, store: Store) -> DataFrame:
         if not store.exists:
             raise WriteError(f"Nothing has been written to {store.path} yet.")
-        return self.read_paths((f"file:{store.path}/{n}" for n in store.names()), store.schema)
+        return self.read_named(store, store.names())
 
     def read(
         self, store: Store, files: Sequence[File], schema: StructType | None = None
     ) -> DataFrame:
-        return self.read_paths(
-            (f"file:{store.path}/{f.name}" for f in files), schema or store.schema
-        )
+        return self.read_named(store, (file.name for file in files), schema)
+
+    def read_named(
+        self, store: Store, names: Iterable[str], schema: StructType | None = None
+    ) -> DataFrame:
+        return self.read_paths((f"file:{store.path}/{n}" for n in names), schema or store.schema)
 
     @contextmanager
     def write(

@@ -66,7 +66,7 @@ class Results(Shelf):
             shelf.refresh()
             shelf.disown(convicted)
         # A rival may have applied retention since the events were looked at.
-        windows = self._events.windows(last_closed).between(self.record.get("horizon", -FAR), FAR)
+        windows = self._events.windows(last_closed).between(self.horizon, FAR)
         return windows.above(self.counts)
 
     def compute(self, backlog: Counts, last_closed: int) -> Iterator[WindowResult]:
@@ -85,11 +85,11 @@ class Results(Shelf):
             action = f"windows from {layout.bounds(first)[0]:%Y-%m-%d %H:%M:%S}"
             files = self.put(windows, work.rows, action, inherited, measure)
             if files is not None:
-                paths = [f"file:{self.path}/{file.path}" for file in files]
+                names = [file.path for file in files]
                 for window, events, again in zip(
                     windows.keys.tolist(), windows.values.tolist(), revised, strict=True
                 ):
-                    rows = partial(self._rows_of, window, paths)
+                    rows = partial(self._rows_of, window, names)
                     yield WindowResult(*layout.bounds(window), events, again, rows)
             if rolling:
                 rolling.result()
@@ -104,8 +104,8 @@ class Results(Shelf):
             store.refresh()
             store.tidy()
 
-    def _rows_of(self, window: int, paths: list[str]) -> DataFrame:
-        rows = self.parquet.read_paths(paths, self.schema)
+    def _rows_of(self, window: int, names: list[str]) -> DataFrame:
+        rows = self.parquet.read_named(self, names)
         return rows.where(keys.within(KEY, self.layout, window, window))
 
 

@@ -65,6 +65,11 @@ class Store:
     def exists(self) -> bool:
         return self.version >= 0
 
+    @property
+    def horizon(self) -> int:
+        """The first window that retention has left whole."""
+        return int(self.record.get("horizon", -FAR))
+
     def refresh(self) -> None:
         while self._is_behind():
             try:
