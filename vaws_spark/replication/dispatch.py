@@ -33,6 +33,7 @@ class Dispatcher:
         self.executions: dict[int, Execution] = {}  # by ticket
         self._trial, self._ballot, self._board = trial, ballot, board
         self._fleet, self._tolerant = trial.engine.fleet, tolerant
+        self._running = trial.engine.roster.running
         self._busy: Counter[str] = Counter()
         self._turns: list[str] = []
 
@@ -41,6 +42,7 @@ class Dispatcher:
         self._trial.engine.survey()
         slots = self._fleet.slots
         self._turns = self._trial.jury.dice.sample(list(slots), len(slots))
+        self._turns.sort(key=lambda executor: self._running[self._fleet.known[executor].domain])
         for execution in list(self.executions.values()):
             # Spark reports the end of a task that had started, but not of one that had not.
             if not slots.get(execution.executor) and self.recall(execution):
@@ -74,7 +76,13 @@ class Dispatcher:
         execution = self.executions.pop(ticket, None)
         if execution:
             self._busy[execution.executor] -= 1
+            self._running[execution.assignment.domain] -= 1
         return execution
+
+    def close(self) -> None:
+        with self._trial.engine.lock:
+            for ticket in list(self.executions):
+                self.end(ticket)
 
     def has_run(self, execution: Execution, seconds: float) -> bool:
         """Time spent waiting for a slot that another job holds does not count."""
@@ -92,4 +100,5 @@ class Dispatcher:
         ticket = self._board.order(work.partition, executor, flags)
         self.executions[ticket] = Execution(ticket, work, executor, time.monotonic())
         self._busy[executor] += 1
+        self._running[domain] += 1
         return True

@@ -358,4 +358,5 @@ class Ballot:
         return overdue | {failure.domain for failure in case.failures}
 
     def _backlog(self, domain: str) -> float:
-        return self.agenda.load[domain] / self._roster.slots[domain]
+        load = max(self.agenda.load[domain], self._roster.running[domain])
+        return load / self._roster.slots[domain]

@@ -17,6 +17,7 @@ class Roster:
         self.lapses: Counter[str] = Counter()  # how often each has lost its right to spot checks
         self.slots: dict[str, int] = {}  # of the domains that can be given work
         self.available: list[str] = []  # their names, to draw from
+        self.running: Counter[str] = Counter()  # executions, of all jobs together
         self.version = 0  # rises with any change
         self.epoch = 0  # rises with each conviction
         self._present: Mapping[str, int] = {}
