@@ -59,7 +59,7 @@ public class Folder extends Staging {
   /** Make the i-th task's file part i, and move the whole into place. */
   public void publish(String tasks) throws IOException {
     Path ready = new Path(staging, "ready");
-    files().create(new Path(ready, "_SUCCESS")).close();
+    files().mkdirs(ready);
     String extension = codecName == null ? "" : codec().getDefaultExtension();
     int part = 0;
     for (long task : numbers(tasks)) {
@@ -68,6 +68,7 @@ public class Folder extends Staging {
     }
     requireAbsent();
     rename(ready, new Path(target));
+    files().create(new Path(target, "_SUCCESS")).close();  // last, since an object store renames file by file
   }
 
   static class Contents extends RDD {

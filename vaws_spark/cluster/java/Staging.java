@@ -23,7 +23,9 @@ public class Staging implements Serializable {
     staging = new Path(qualified.isRoot() ? qualified : qualified.getParent(), name).toString();
   }
 
-  FileSystem files() throws IOException { return new Path(target).getFileSystem(conf.value()); }
+  FileSystem files() throws IOException { return LocalFiles.of(new Path(target), conf.value()); }
+
+  public Configuration hadoop() { return conf.value(); }
 
   public String target() { return target; }
 
@@ -33,8 +35,6 @@ public class Staging implements Serializable {
   public void stageInside() { staging = new Path(target, name).toString(); }
 
   public boolean exists(String path) throws IOException { return files().exists(new Path(path)); }
-
-  public long size(String path) throws IOException { return files().getFileStatus(new Path(path)).getLen(); }
 
   /** The names in a directory, separated by "/". */
   public String names(String path) throws IOException {
