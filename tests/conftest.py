@@ -2,6 +2,7 @@ import pytest
 from hypothesis import settings
 
 import vaws_spark as vaws
+from vaws_spark.audit.events import Conviction
 
 pytest_plugins = ["pytester"]
 
@@ -36,6 +37,16 @@ def sc(vaws_cluster):
 @pytest.fixture
 def control(vaws_cluster):
     return vaws.controller(vaws_cluster)
+
+
+@pytest.fixture
+def liars(control, vaws_faults):
+    """Two executors lie, never alike, until one is caught, as one must be."""
+    first, second = vaws_faults.executors[:2]
+    ids = vaws_faults.inject("drop", first) | vaws_faults.inject("duplicate", second)
+    control.on_event(lambda event: isinstance(event, Conviction) and vaws_faults.clear())
+    yield
+    assert set() < control.excluded <= ids
 
 
 @pytest.fixture

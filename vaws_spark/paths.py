@@ -1,13 +1,25 @@
-"""One spelling for the path of a Delta table."""
+"""Hadoop's paths and storage settings, as deltalake takes them."""
 
 import os
 import re
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import urlsplit
 
 from vaws_spark.errors import ConfigurationError
 
+_S3_OPTIONS = {
+    "access.key": "aws_access_key_id",
+    "secret.key": "aws_secret_access_key",
+    "session.token": "aws_session_token",
+    "endpoint.region": "aws_region",
+    "encryption.key": "aws_sse_kms_key_id",
+}
+_S3_CIPHERS = {"AES256": "AES256", "SSE-KMS": "aws:kms", "DSSE-KMS": "aws:kms:dsse"}
+
 
 def delta_location(path: "str | os.PathLike[str]") -> str:
-    """As deltalake takes it. Hadoop's name for a local file is neither a path nor a URL.
+    """Hadoop's name for a local file is neither a path nor a URL.
 
     >>> delta_location("file:/data/a b"), delta_location("file:///data"), delta_location("s3://b/t")
     ('/data/a b', '/data', 's3://b/t')
@@ -16,3 +28,42 @@ def delta_location(path: "str | os.PathLike[str]") -> str:
     if "://" not in location and (found := re.search(r"[][|]", os.path.abspath(location))):
         raise ConfigurationError(f"deltalake cannot use a path with {found[0]} in it: {location}")
     return location
+
+
+def storage_options(location: str, hadoop: Callable[[], Any]) -> dict[str, str]:
+    """What Hadoop's configuration leaves out, deltalake takes from the environment."""
+    if "://" not in location:
+        return {}
+    url, conf = urlsplit(location), hadoop()
+
+    def setting(*keys: str) -> str:
+        found = (conf.getPassword(key) for key in keys)  # which asks credential stores too
+        return "".join(next(filter(None, found), "")).strip()
+
+    if url.scheme in ("s3", "s3a"):
+        prefixes = f"fs.s3a.bucket.{url.netloc}.", "fs.s3a."
+        options = _for_s3(lambda key: setting(*(prefix + key for prefix in prefixes)))
+    elif url.scheme in ("abfs", "abfss"):
+        key = setting(f"fs.azure.account.key.{url.hostname}", "fs.azure.account.key")
+        options = {"azure_storage_account_key": key}
+    elif url.scheme == "gs":
+        options = {"google_service_account": setting("fs.gs.auth.service.account.json.keyfile")}
+    else:
+        options = {}
+    return {name: value for name, value in options.items() if value}
+
+
+def _for_s3(setting: Callable[[str], str]) -> dict[str, str]:
+    options = {ours: setting(theirs) for theirs, ours in _S3_OPTIONS.items()}
+    if (endpoint := setting("endpoint")) and "://" not in endpoint:
+        is_secure = setting("connection.ssl.enabled").lower() != "false"
+        endpoint = f"http{'s' * is_secure}://{endpoint}"
+    if cipher := setting("encryption.algorithm"):
+        if cipher not in _S3_CIPHERS:
+            raise ConfigurationError(
+                f"fs.s3a.encryption.algorithm is {cipher}, which the driver cannot use for a Delta "
+                f"log. It can use {', '.join(_S3_CIPHERS)}."
+            )
+        options["aws_server_side_encryption"] = _S3_CIPHERS[cipher]
+    allow_http = "true" * endpoint.startswith("http:")
+    return {**options, "aws_endpoint_url": endpoint, "aws_allow_http": allow_http}

@@ -29,6 +29,10 @@ class Settings:
     straggler_wait: float = 10
     task_timeout: float = 12 * 3600
 
+    @property
+    def backers_needed(self) -> int:
+        return 1 if self.mode == "off" else self.replicas
+
     @classmethod
     def parse(cls, conf: Mapping[str, str]) -> "Settings":
         """Read our keys from Spark's configuration.

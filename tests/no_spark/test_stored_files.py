@@ -48,6 +48,6 @@ def test_a_table_that_cannot_be_checked_is_an_error(tmp_path, content, message):
 def test_a_nan_in_any_row_group_leaves_a_column_without_bounds(tmp_path):
     path = tmp_path / "a.parquet"
     pq.write_table(pa.table({"x": [1.0, 2.0, 50.0, 77.0]}), path, row_group_size=2)
-    assert json.loads(statistics(str(path)))["maxValues"] == {"x": 77}
+    assert json.loads(statistics(pq.read_metadata(path)))["maxValues"] == {"x": 77}
     path.write_bytes(path.read_bytes().replace(struct.pack("<d", 77), struct.pack("<d", math.nan)))
-    assert json.loads(statistics(str(path)))["maxValues"] == {}
+    assert json.loads(statistics(pq.read_metadata(path)))["maxValues"] == {}

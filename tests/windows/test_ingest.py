@@ -136,6 +136,7 @@ def test_streams_are_followed_from_where_they_left_off(spark, table, tmp_path):
 
 
 @pytest.mark.parametrize("function", [totals, TOTALS], ids=["reread", "merged"])
+@pytest.mark.usefixtures("liars")
 def test_a_kill_at_any_step_loses_and_repeats_nothing(spark, tmp_path, monkeypatch, function):
     """What a kill would leave is the directory as it is, with no clean-up."""
     home, batches, remains = tmp_path / "home", [at(0, 1, 2), at(1, 3, None)], []

@@ -5,6 +5,7 @@ import random
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from pathlib import Path
 from queue import Queue
 
 import pytest
@@ -45,6 +46,7 @@ def minute(number):
         (TOTALS, 17, 1, 0),
     ],
 )
+@pytest.mark.usefixtures("liars")
 def test_random_streams_give_what_spark_gives(spark, path, out, function, slides, flows, offset):
     dice, batches = random.Random(slides), []
     table = vaws.WindowTable(spark, path, f"{slides}m", "1m", flows=flows, offset=f"{offset}s")
@@ -79,6 +81,13 @@ def test_a_window_reads_exactly_its_own_files_one_for_each_segment(spark, table,
         ["vaws_flow=1", "vaws_segment=5"],
     ]
     assert (window.count(), table.events().count()) == (8, 16)
+
+
+def test_a_segment_is_rolled_as_each_slide_ends_though_merging_reads_none(table, out):
+    table.ingest(at(0, 1, 2), "one")
+    table.run(TOTALS, out)
+    files = Path(table.path).glob("segments/*/*/*.parquet")
+    assert sorted(file.parent.name for file in files) == [f"vaws_segment={n}" for n in range(-1, 3)]
 
 
 def test_a_segment_that_would_be_too_big_is_several_files(table, monkeypatch):
@@ -147,6 +156,20 @@ def test_each_mergeable_aggregate_equals_sparks_own(spark, path, out):
     assert rows(ours) == rows(truth.selectExpr("window.start window_start", "*").drop("window"))
 
 
+@pytest.mark.parametrize("monotone", [False, True])
+def test_a_large_backlog_gives_what_a_small_one_does(spark, path, tmp_path, monkeypatch, monotone):
+    events = spark.range(0, 1800, 1, 2).selectExpr(
+        "timestamp_seconds(id) time", "nullif(int(log2(id * 37 % 64 + 1)), 4) k", "id % 99 v"
+    )
+    (table := vaws.WindowTable(spark, path, "16m", "1m")).ingest(events, "all")
+    busy = {"n": windows.count(), "having": "n > 100"}
+    truth = rows(table.run(windows.Aggregate("k", **busy), tmp_path / "small").results())
+    monkeypatch.setattr("vaws_spark.windows.parquet._SMALL_BYTES", 0)
+    runner = table.run(windows.Aggregate("k", monotone=monotone, **busy), tmp_path / "large")
+    assert rows(runner.results()) == truth
+    assert {row.k for row in runner.results().collect()} == {3, None, 5}
+
+
 def test_a_slide_is_aggregated_once(sc, table, out):
     seen = sc.accumulator(0)
     port = F.udf(lambda port: seen.add(1) or port, "int")
@@ -203,6 +226,7 @@ def test_a_cell_that_starts_a_runner_can_be_run_again(spark, table, out):
 
 
 @both_methods
+@pytest.mark.usefixtures("liars")
 def test_two_runners_and_two_sources_double_nothing(spark, table, out, function):
     batches = [at(*range(n, n + 3), seed=n) for n in range(4)]
 
@@ -217,6 +241,7 @@ def test_two_runners_and_two_sources_double_nothing(spark, table, out, function)
 
 
 @both_methods
+@pytest.mark.usefixtures("liars")
 def test_compaction_changes_no_answer(spark, table, out, tmp_path, function):
     batches = [at(0, 1), at(3, 4), at(1, 5)]
     for number, batch in enumerate(batches):
@@ -257,7 +282,9 @@ def test_retention_waits_for_every_runner_and_then_removes_old_files(
     monkeypatch.setattr("vaws_spark.windows.store._GRACE_HOURS", 0)
     time.sleep(0.01)
     table.run(totals, tmp_path / "fast")
-    kept = {os.path.basename(file.parent) for file in table.path.glob("segments/*/*/*.parquet")}
+    kept = {
+        os.path.basename(file.parent) for file in Path(table.path).glob("segments/*/*/*.parquet")
+    }
     assert kept == {f"vaws_segment={n}" for n in (89, 90, 99, 100)}
 
 
@@ -300,8 +327,15 @@ def test_windows_that_rested_on_a_later_convict_are_recomputed(
     assert 0 not in {row.least for row in runner.results().collect()}
 
 
-def test_with_verification_off_each_task_runs_once(spark, table, out):
+@both_methods
+def test_what_ran_once_with_verification_off_is_recomputed_when_it_is_on(
+    spark, table, out, function
+):
     spark.conf.set("spark.vaws.mode", "off")
     table.ingest(batch := at(0, 1), "one")
-    assert rows(table.run(totals, out).results()) == expected(spark, [batch])
+    runner = table.run(function, out)
     assert set(vaws.controller(spark).engine.roster.graph.agreements.edges) == set()
+    assert runner.catch_up().revised == 0
+    spark.conf.unset("spark.vaws.mode")
+    assert runner.catch_up().revised == 5
+    assert rows(runner.results()) == expected(spark, [batch])

@@ -10,7 +10,6 @@ from typing import Any, Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from deltalake import DeltaTable
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.streaming.query import StreamingQuery
@@ -21,9 +20,10 @@ from vaws_spark.durations import Duration
 from vaws_spark.errors import ConfigurationError
 from vaws_spark.logs import SCHEMA, LogOptions, read_log
 from vaws_spark.queries.columns import column
+from vaws_spark.storage.places import Location, Place
 from vaws_spark.windows.layout import Layout
 from vaws_spark.windows.runner import Runner, Status
-from vaws_spark.windows.table import Location, WindowTable
+from vaws_spark.windows.table import WindowTable
 
 Field = Literal["port", "destination", "failures"]
 
@@ -152,16 +152,19 @@ class Detector:
 
     def _table(self, spark: SparkSession, out: Location) -> WindowTable:
         window, slide = (timedelta(microseconds=n) for n in (self.layout.window, self.layout.slide))
-        return WindowTable(spark, Path(out, f"{self.kind}-{self.unit}"), window, slide, flows=1)
+        return WindowTable(
+            spark, os.path.join(out, f"{self.kind}-{self.unit}"), window, slide, flows=1
+        )
 
-    def _results(self, table: WindowTable) -> Path:
+    def _results(self, table: WindowTable) -> Place:
         return table.path / f"over-{self.threshold}"
 
     def _aggregate(self) -> windows.Aggregate:
         measure = (windows.sum if self.needs == "failures" else windows.count_distinct)(self.needs)
         return windows.Aggregate(
             "source",
-            where="source IS NOT NULL",
+            where="source IS NOT NULL" + " AND failures > 0" * (self.needs == "failures"),
+            monotone=True,
             count=measure,
             having=F.col("count") > self.threshold,
         )
@@ -181,10 +184,10 @@ class Detector:
 
     def _incidents(self, table: WindowTable) -> list[Incident]:
         """The results are verified and few, so the driver reads them."""
-        if not (path := self._results(table)).joinpath("_delta_log").exists():
+        if not ((path := self._results(table)) / "_delta_log").exists():
             return []
         names = ["source", "window_start", "window_end", "count"]
-        hits = DeltaTable(path).to_pyarrow_dataset().to_table(names).to_pydict().values()
+        hits = path.delta_table().to_pyarrow_dataset().to_table(names).to_pydict().values()
         return incidents(
             self.kind, zip(*hits, strict=True), timedelta(microseconds=self.layout.slide)
         )

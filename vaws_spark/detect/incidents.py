@@ -5,7 +5,8 @@ import logging
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from pathlib import Path
+
+from vaws_spark.storage.places import Place
 
 logger = logging.getLogger("vaws_spark")
 
@@ -25,11 +26,12 @@ class Incident:
 class Herald:
     """Passes on each state of each incident at least once, across restarts and failed calls."""
 
-    def __init__(self, path: Path, callback: Callable[[Incident], object]) -> None:
+    def __init__(self, path: Place, callback: Callable[[Incident], object]) -> None:
         self._path, self._callback = path, callback
-        self._told = set(path.read_text().splitlines()) if path.exists() else set()
+        self._told = set(path.read_bytes().decode().splitlines()) if path.exists() else set()
 
     def tell(self, found: Iterable[Incident]) -> None:
+        known = len(self._told)
         for incident in found:
             if (state := f"{incident.id} {incident.peak} {incident.windows}") not in self._told:
                 try:
@@ -38,8 +40,8 @@ class Herald:
                     logger.exception("The callback failed for the incident %s.", incident.id)
                     continue
                 self._told.add(state)
-                with self._path.open("a") as file:
-                    print(state, file=file)
+        if len(self._told) > known:
+            self._path.write_bytes("\n".join(self._told).encode())
 
 
 def incidents(

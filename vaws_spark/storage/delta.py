@@ -1,22 +1,23 @@
 """A Delta table's log, read and written on the driver with deltalake."""
 
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 from urllib.parse import quote, unquote
 
 from vaws_spark.errors import ConfigurationError, UnsupportedOperationError, WriteError
-from vaws_spark.paths import delta_location
 from vaws_spark.storage.staging import Partition, StagedFile, Staging
 
 try:
     import pyarrow as pa
+    import pyarrow.parquet as pq
     from deltalake import CommitProperties, DeltaTable, Schema, Transaction
     from deltalake.exceptions import DeltaError
     from deltalake.transaction import AddAction, RemoveAction, create_table_with_add_actions
 
     from vaws_spark.storage.delta_stats import statistics
+    from vaws_spark.storage.places import Location, Place, Storage
 except ImportError as error:
     raise ConfigurationError(
         "Delta tables need the package's `delta` extra: pip install '.[delta]'"
@@ -30,11 +31,11 @@ _FEATURES |= {"timestampNtz", "variantType", "generatedColumns", "columnMapping"
 class DeltaLog:
     """One version. A commit through it fails if a rival has changed what it removes."""
 
-    def __init__(self, path: str, version: int | None = None) -> None:
-        self._path = delta_location(path)
+    def __init__(self, path: Location, version: int | None = None) -> None:
+        self._path = Place.of(path)
         try:
-            self._table = DeltaTable(self._path, version)
-        except DeltaError as error:
+            self._table = self._path.delta_table(version)
+        except (DeltaError, OSError) as error:
             raise WriteError(f"The Delta log in {self._path} cannot be read: {error}") from error
         self.id, self.version = self._table.metadata().id, self._table.version()
         self.schema_json: str = self._table.schema().to_json()
@@ -146,19 +147,24 @@ def create(
     partition_by: Sequence[str],
     transaction: tuple[str, int] | None,
 ) -> None:
-    location = delta_location(staging.target)
+    table = place_of(staging)
     # It comes first, so that the files of a write that is killed are known to be Delta's.
     staging.java.makeDirectory(f"{staging.target}/_delta_log")
     try:
         create_table_with_add_actions(
-            location,
+            table.for_delta,
             Schema.from_json(schema_json),
             add_files(staging, files, partition_by),
             partition_by=list(partition_by),
+            storage_options=table.options,
             commit_properties=_properties(transaction),
         )
     except DeltaError as error:
         raise WriteError(f"The Delta table {staging.target} was not created: {error}") from error
+
+
+def place_of(staging: Staging) -> Place:
+    return Storage(staging.java.hadoop).at(staging.target)
 
 
 def has_plain_files(table: DeltaTable) -> bool:
@@ -177,20 +183,19 @@ def add_files(
     staging: Staging, files: Sequence[StagedFile], columns: Sequence[str]
 ) -> list[AddAction]:
     """Move the files into the table, where they mean nothing until the log names them."""
-    now = int(time.time() * 1000)
+    storage = place_of(staging).storage
     actions = [
-        AddAction(
-            file.name,
-            staging.java.size(file.staged),
-            dict(zip(columns, file.partition, strict=True)),
-            now,
-            True,
-            statistics(delta_location(file.staged)),
-        )
-        for file in files
+        add_action(storage.at(f.staged), f.name, dict(zip(columns, f.partition, strict=True)))
+        for f in files
     ]
     staging.add(files)
     return actions
+
+
+def add_action(file: Place, name: str, partition: Mapping[str, str | None]) -> AddAction:
+    with file.open() as content:
+        size, stats = content.size(), statistics(pq.read_metadata(content))
+    return AddAction(name, size, partition, int(time.time() * 1000), True, stats)
 
 
 def _properties(*transactions: tuple[str, int] | None) -> CommitProperties:

@@ -7,15 +7,12 @@ from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
-import pyarrow.parquet as pq
-
 _COLUMNS = 32  # Delta's default
 _LONGEST_STRING = 64
 
 
-def statistics(path: str) -> str:
-    """JSON for the top-level columns. A bound that is not sure is left out, which is safe."""
-    footer = pq.read_metadata(path)
+def statistics(footer: Any) -> str:
+    """JSON, from Parquet's `FileMetaData`. A bound that is not sure is left out, as is safe."""
     groups = [footer.row_group(number) for number in range(footer.num_row_groups)]
     least, most, nulls = {}, {}, {}
     for number in range(min(footer.num_columns, _COLUMNS) if groups else 0):

@@ -4,7 +4,6 @@ import hashlib
 import json
 import uuid
 from collections.abc import Collection, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -35,7 +34,7 @@ def check(table: Path) -> Findings:
     if (table / "_delta_log").is_dir():
         from vaws_spark.storage.delta import DeltaLog
 
-        live = set(DeltaLog(str(table)).files())
+        live = set(DeltaLog(table).files())
     else:
         found = (path.relative_to(table) for path in table.rglob("*") if path.is_file())
         live = recorded.keys() | {path.as_posix() for path in found if not _is_hidden(path)}
@@ -49,16 +48,6 @@ def check(table: Path) -> Findings:
             is_intact = _digest(table / name) == recorded[name]
             (findings.intact if is_intact else findings.changed).append(name)
     return findings
-
-
-def prune(table: Path, before: float) -> None:
-    """Delete the manifests, written before this time, of which no file is left."""
-    for path in (table / DIRECTORY).glob("*.json"):
-        with suppress(FileNotFoundError):
-            names = json.loads(path.read_bytes())["sha256"]
-            if path.stat().st_mtime < before and not any((table / n).exists() for n in names):
-                path.unlink()
-                path.with_name(f".{path.name}.crc").unlink()
 
 
 def _recorded(table: Path) -> dict[str, str]:

@@ -9,6 +9,8 @@ from vaws_spark.storage.manifest import new_manifest
 
 Partition = tuple[str | None, ...]
 
+_RENAMES_ATOMICALLY = "file:", "hdfs:", "viewfs:", "webhdfs:", "swebhdfs:", "ofs:", "maprfs:"
+
 
 @dataclass(frozen=True)
 class StagedFile:
@@ -24,6 +26,7 @@ class Staging:
     def __init__(self, java: Any) -> None:
         self.java = java
         self.target: str = java.target()
+        self.can_swap = self.target.startswith(_RENAMES_ATOMICALLY)  # one directory for another
 
     def __enter__(self) -> "Staging":
         return self
@@ -48,6 +51,10 @@ class Staging:
 
     def replace(self, files: Sequence[StagedFile]) -> None:
         """Build the whole table aside, and swap it in with two renames."""
+        if not self.can_swap:  # so it is new, and readers must wait for the mark, as with Spark
+            self.add(files)
+            self.java.write(f"{self.target}/_SUCCESS", b"")
+            return
         ready = f"{self._aside}/new"
         self.java.write(f"{ready}/_SUCCESS", b"")
         manifest = f"{self._aside}/manifest", f"{ready}/{self._stage_manifest(files)}"

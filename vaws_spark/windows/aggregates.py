@@ -24,7 +24,8 @@ class Mergeable:
 class Aggregate:
     """A window function that groups the events `by` some columns.
 
-    `where` filters the events, and `having` the results.
+    `where` filters the events, and `having` the results. `monotone` promises that a group which
+    fails `having` would fail it with fewer events too, so that a backlog can pass over it.
 
         Aggregate("source", ports=count_distinct("port"), having="ports > 100")
     """
@@ -35,6 +36,7 @@ class Aggregate:
         *,
         where: Value | None = None,
         having: Value | None = None,
+        monotone: bool = False,
         **measures: Mergeable,
     ) -> None:
         if not measures or not all(isinstance(each, Mergeable) for each in measures.values()):
@@ -45,6 +47,7 @@ class Aggregate:
             )
         self._by = [by] if isinstance(by, str) else list(by)
         self._where, self._having, self._measures = where, having, measures
+        self.prunes = monotone and having is not None and bool(self._by)
         self.columns = [*self._by, *measures]
 
     def __call__(self, events: DataFrame) -> DataFrame:
@@ -63,6 +66,17 @@ class Aggregate:
         values = (each.finish(column(name)).alias(name) for name, each in self._measures.items())
         results = states.select(*keys, *map(quoted, self._by), *values)
         return results if self._having is None else results.where(self._having)
+
+    def by_group(self, states: DataFrame) -> DataFrame:
+        """Each group's states in one partition, so that their copies need no shuffle."""
+        return states.repartition(*map(column, self._by)) if self._by else states
+
+    def promising(self, states: DataFrame, all_slides: DataFrame) -> DataFrame:
+        """The states of the groups that meet `having` over all these slides together."""
+        names = [f"vaws_key{number}" for number in range(len(self._by))]
+        groups = self.finished(self.merged(all_slides)).select(*map(quoted, self._by)).toDF(*names)
+        same = [column(by).eqNullSafe(F.col(n)) for by, n in zip(self._by, names, strict=True)]
+        return states.join(groups, same, "semi")
 
 
 def count(value: Value = "*") -> Mergeable:

@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from deltalake.transaction import AddAction
 
 from vaws_spark.durations import spelled
+from vaws_spark.storage.places import Place
 from vaws_spark.windows.clock import Clock, watermark
 from vaws_spark.windows.counts import FAR, Counts, Numbers
 from vaws_spark.windows.layout import Layout
@@ -27,7 +27,7 @@ def describe(layout: Layout) -> dict[str, Any]:
 
 
 class Events(Store):
-    def __init__(self, root: Path, parameters: Mapping[str, Any]) -> None:
+    def __init__(self, root: Place, parameters: Mapping[str, Any]) -> None:
         super().__init__(root / "events", {"role": "events", **parameters})
 
     @cached_property
@@ -92,7 +92,7 @@ class Events(Store):
             if self.commit(clocks=self._with(source, clock)):
                 return
 
-    def enrol(self, results: Path) -> None:
+    def enrol(self, results: Place) -> None:
         """Retention waits for each results table that is enrolled."""
         while str(results) not in (enrolled := self.record.get("results", [])):
             self.commit(results=[*enrolled, str(results)])
@@ -109,9 +109,9 @@ class Events(Store):
             least = self.horizon + max(1, retention // layout.slide // 24)
             if newest == -FAR or horizon < least:
                 return
-            for path in self.record.get("results", []):
-                if Path(path).exists():
-                    waiting = self.windows().above(Store(Path(path)).counts)
+            for results in map(self.path.storage.at, self.record.get("results", [])):
+                if results.exists():
+                    waiting = self.windows().above(Store(results).counts)
                     horizon = int(waiting.keys.min(initial=horizon))
             if horizon < least:
                 return

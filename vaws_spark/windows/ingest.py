@@ -21,13 +21,12 @@ from pyspark.sql.types import (
 )
 
 from vaws_spark.errors import WriteError
-from vaws_spark.paths import delta_location
 from vaws_spark.queries import columns
 from vaws_spark.storage.staging import StagedFile
 from vaws_spark.windows.clock import Clock
 from vaws_spark.windows.counts import FAR, Counts
 from vaws_spark.windows.events import Events, now
-from vaws_spark.windows.layout import Layout, as_time
+from vaws_spark.windows.layout import as_time
 from vaws_spark.windows.parquet import Parquet
 from vaws_spark.windows.store import Store
 
@@ -69,7 +68,7 @@ def ingest(parquet: Parquet, events: Events, batch: Batch) -> Ingested:
         ) as done:
             bad = [file for file in done.files if file.partition == ("rejected",)]
             good = [file for file in done.files if file.partition != ("rejected",)]
-            census, reasons, digest = _survey(good, bad, schema.names[0], events.layout)
+            census, reasons, digest = _survey(good, bad, schema.names[0], events)
             version = digest if batch.version is None else batch.version
             if is_repeat(version):
                 break
@@ -77,7 +76,7 @@ def ingest(parquet: Parquet, events: Events, batch: Batch) -> Ingested:
                 create(events, schema)
             files, rejects = replace(done, files=good).move(), []
             if bad:
-                with parquet.staging(events.path.with_name("rejects")) as staging:
+                with parquet.staging(events.path / "../rejects") as staging:
                     rejects = replace(done, files=bad, staging=staging).move()
         first = events.layout.slide_at(int(census.keys.min(initial=FAR)))
         # If retention has passed some of these events meanwhile, they are sorted out again.
@@ -108,7 +107,7 @@ def schema_for(events: Events, rows: DataFrame) -> StructType:
 
 def create(events: Events, schema: StructType) -> None:
     events.create(schema)
-    Store(events.path.with_name("rejects"), {"role": "rejects"}).create(_with_reasons(schema))
+    Store(events.path / "../rejects", {"role": "rejects"}).create(_with_reasons(schema))
 
 
 def _grouped(rows: DataFrame, schema: StructType, events: Events, clock: Clock) -> DataFrame:
@@ -145,14 +144,15 @@ def _with_reasons(schema: StructType) -> StructType:
 
 
 def _survey(
-    good: list[StagedFile], bad: list[StagedFile], time: str, layout: Layout
+    good: list[StagedFile], bad: list[StagedFile], time: str, events: Events
 ) -> tuple[Counts, Counter[str], int]:
     """The batch as `Clock.after` takes it, the reasons for rejects, and a digest of all times."""
     parts = [pa.table({"slide": [0], "time_max": [0], "time_count": [0]})[:0]]
     reasons: Counter[str] = Counter()
     rows = total = 0
     for file in good + bad:
-        with pq.ParquetFile(delta_location(file.staged)) as stored:
+        with events.path.storage.at(file.staged).open() as content:
+            stored = pq.ParquetFile(content)
             is_bad = file.partition == ("rejected",)
             for piece in stored.iter_batches(1 << 20, columns=[time, REASON][: 1 + is_bad]):
                 times = piece[0].cast(pa.int64()).fill_null(0).to_numpy()
@@ -160,7 +160,7 @@ def _survey(
                 if is_bad:
                     reasons.update(piece[REASON].to_pylist())
                 else:
-                    slides = pa.table({"slide": layout.slide_at(times), "time": times})
+                    slides = pa.table({"slide": events.layout.slide_at(times), "time": times})
                     summary = slides.group_by("slide").aggregate(
                         [("time", "max"), ("time", "count")]
                     )

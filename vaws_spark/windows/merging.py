@@ -6,19 +6,19 @@ window merges the blocks within it and the slides at its two ends: 15 states for
 
 import math
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from pyspark.sql import DataFrame
 
 from vaws_spark.queries.columns import quoted
+from vaws_spark.storage.places import Place
 from vaws_spark.windows import keys
 from vaws_spark.windows.aggregates import Aggregate
 from vaws_spark.windows.counts import Counts, Numbers, covered
 from vaws_spark.windows.events import Events
 from vaws_spark.windows.methods import Work
-from vaws_spark.windows.parquet import Parquet, gathered
+from vaws_spark.windows.parquet import Parquet, gathered, is_small
 from vaws_spark.windows.shelf import Shelf
 from vaws_spark.windows.store import File
 
@@ -33,7 +33,7 @@ class Merge:
         aggregate: Aggregate,
         parquet: Parquet,
         events: Events,
-        path: Path,
+        path: Place,
         parameters: Mapping[str, Any],
     ) -> None:
         self._aggregate, self._parquet, self._events = aggregate, parquet, events
@@ -59,13 +59,25 @@ class Merge:
 
         if len(windows) == 1:  # which needs to read only the slides at its ends
             slides = np.setdiff1d(slides, covered(blocks, block))
-        states, files = self._states(self._slides, slides, windows.keys, length)
-        states = states.where(f"{self._own_block} - {_WINDOW} NOT BETWEEN 0 AND {length - block}")
-        inputs = [(files, 1)]
+        states, files = self._read(self._slides, slides)
+        inputs, parts = [(files, 1)], [states]
         if self._blocks.exists and len(blocks):
-            whole, more = self._states(self._blocks, blocks, windows.keys, length - block + 1)
-            states, files, inputs = states.union(whole), files + more, [*inputs, (more, block)]
-        states = gathered(states, files, min(len(windows), 2 * block))
+            whole, more = self._read(self._blocks, blocks)
+            inputs, parts = [*inputs, (more, block)], [*parts, whole]
+        is_large = not is_small(
+            [f for some, _ in inputs for f in some], min(len(windows), 2 * block)
+        )
+        if is_large and len(windows) > 1:
+            if self._aggregate.prunes:
+                parts = [self._aggregate.promising(part, states) for part in parts]
+            parts = [*map(self._aggregate.by_group, parts)]
+        states = keys.spread(parts[0], _SLIDE, windows.keys, length, _WINDOW)
+        states = states.where(f"{self._own_block} - {_WINDOW} NOT BETWEEN 0 AND {length - block}")
+        for whole in parts[1:]:
+            states = states.union(
+                keys.spread(whole, _SLIDE, windows.keys, length - block + 1, _WINDOW)
+            )
+        states = states if is_large else states.coalesce(1)
         rows = self._aggregate.finished(self._aggregate.merged(states, _WINDOW), _WINDOW)
         rows = keys.stamped(rows, _WINDOW, self._layout, self._aggregate.columns)
         reach = [(f.first, f.last + span, f.written) for some, span in inputs for f in some]
@@ -90,12 +102,6 @@ class Merge:
             merged = self._aggregate.merged(gathered(rows, files), _SLIDE).to(self._slides.schema)
             backers = self._slides.backers(slides[0], slides[-1])
             shelf.put(stale, merged, "merging slides", backers)
-
-    def _states(
-        self, shelf: Shelf, wanted: Numbers, windows: Numbers, span: int
-    ) -> tuple[DataFrame, list[File]]:
-        rows, files = self._read(shelf, wanted)
-        return keys.spread(rows, _SLIDE, windows, span, _WINDOW), files
 
     def _read(self, shelf: Shelf, wanted: Numbers) -> tuple[DataFrame, list[File]]:
         shelf.require_untouched("Delete it, and it will be computed again.")

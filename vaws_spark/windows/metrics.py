@@ -1,6 +1,5 @@
 """The four metrics of multi-flow rolling, for each window that is computed."""
 
-import time
 import uuid
 
 import numpy as np
@@ -10,7 +9,7 @@ from deltalake.transaction import AddAction
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from vaws_spark.durations import SECOND
-from vaws_spark.storage.delta_stats import statistics
+from vaws_spark.storage.delta import add_action
 from vaws_spark.windows.events import now
 from vaws_spark.windows.layout import Layout
 from vaws_spark.windows.methods import Work
@@ -48,6 +47,6 @@ def record(table: Store, layout: Layout, work: Work, began: int) -> tuple[str, l
         }
     )
     table.create(from_arrow_schema(rows.schema))
-    pq.write_table(rows, file := table.path / f"part-{uuid.uuid4()}.parquet")
-    size, written = file.stat().st_size, int(time.time() * 1000)
-    return DIRECTORY, [AddAction(file.name, size, {}, written, True, statistics(str(file)))]
+    with (file := table.path / f"part-{uuid.uuid4()}.parquet").create() as content:
+        pq.write_table(rows, content)
+    return DIRECTORY, [add_action(file, file.name, {})]

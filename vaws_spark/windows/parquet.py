@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from pathlib import Path
+from functools import partial
 from posixpath import basename
 from typing import cast
 
@@ -13,13 +13,14 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import StructType
 
 from vaws_spark.api import controller
+from vaws_spark.cluster.bridge import hadoop_settings
 from vaws_spark.errors import WriteError
-from vaws_spark.paths import delta_location
 from vaws_spark.queries.files import write_files
 from vaws_spark.queries.frame import VerifiedDataFrame
 from vaws_spark.queries.held import Basis
 from vaws_spark.queries.requests import Request
 from vaws_spark.storage import delta
+from vaws_spark.storage.places import Place, Storage
 from vaws_spark.storage.staging import StagedFile, Staging
 from vaws_spark.windows.store import File, Store
 
@@ -42,14 +43,19 @@ class Written:
         return delta.add_files(self.staging, placed, partition_by) if placed else []
 
 
-def gathered(rows: DataFrame, files: Sequence[File], copies: int = 1) -> DataFrame:
+def is_small(files: Sequence[File], copies: int = 1) -> bool:
+    return copies * sum(file.size for file in files) <= _SMALL_BYTES
+
+
+def gathered(rows: DataFrame, files: Sequence[File]) -> DataFrame:
     """Little data goes in one partition, which spares its query all shuffles."""
-    return rows.coalesce(1) if copies * sum(file.size for file in files) <= _SMALL_BYTES else rows
+    return rows.coalesce(1) if is_small(files) else rows
 
 
 class Parquet:
     def __init__(self, spark: SparkSession) -> None:
         self.spark, self.bench = spark, controller(spark).workbench
+        self.storage = Storage(partial(hadoop_settings, spark))
 
     def verified(self, frame: DataFrame) -> VerifiedDataFrame:
         return VerifiedDataFrame.of(self.bench, frame)
@@ -70,13 +76,15 @@ class Parquet:
     def read_named(
         self, store: Store, names: Iterable[str], schema: StructType | None = None
     ) -> DataFrame:
-        return self.read_paths((f"file:{store.path}/{n}" for n in names), schema or store.schema)
+        return self.read_paths(
+            (f"{store.path.for_hadoop}/{n}" for n in names), schema or store.schema
+        )
 
     @contextmanager
     def write(
         self,
         rows: DataFrame,
-        table: Path,
+        table: Place,
         action: str,
         split_by: Sequence[str] = (),
         rows_per_file: int = 0,
@@ -91,10 +99,14 @@ class Parquet:
         layout = replace(layout, sorts=not few_splits)
         with self.staging(table) as staging:
             backers = write_files(self.bench, frame._plain, action, layout, staging, files.extend)
-            filled = [f for f in files if pq.read_metadata(delta_location(f.staged)).num_rows]
-            yield Written(filled, backers, staging)
+            filled = [f for f in files if self._has_rows(f)]
+            yield Written(filled, backers | self.bench.engine.stand_ins(), staging)
 
-    def staging(self, table: Path) -> Staging:
-        staging = Staging(self.bench.staging(self.spark, f"file:{table}"))
+    def staging(self, table: Place) -> Staging:
+        staging = Staging(self.bench.staging(self.spark, table.for_hadoop))
         staging.java.stageInside()
         return staging
+
+    def _has_rows(self, file: StagedFile) -> bool:
+        with self.storage.at(file.staged).open() as content:
+            return bool(pq.read_metadata(content).num_rows)

@@ -7,11 +7,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 from pyspark.sql import DataFrame
 
+from vaws_spark.storage.places import Place
 from vaws_spark.windows import keys, metrics
 from vaws_spark.windows.aggregates import Aggregate
 from vaws_spark.windows.counts import FAR, Counts
@@ -24,6 +24,7 @@ from vaws_spark.windows.shelf import Shelf
 from vaws_spark.windows.store import Store
 
 KEY = "window_start"
+_ROLLED_UNASKED = 16
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class WindowResult:
 class Results(Shelf):
     """The events table must exist."""
 
-    def __init__(self, parquet: Parquet, events: Events, function: Function, path: Path) -> None:
+    def __init__(self, parquet: Parquet, events: Events, function: Function, path: Place) -> None:
         signature = _signature(parquet, events, function)
         # Each release of Spark spells its plans in its own way.
         kind = f"function (on Spark {parquet.spark.version})"
@@ -58,7 +59,7 @@ class Results(Shelf):
             )
         self._metrics = Store(path / metrics.DIRECTORY, {"role": "metrics"})
         self._inputs = {self._segments, *self._method.shelves}
-        path.mkdir(parents=True, exist_ok=True)
+        (path / "_enrolled").write_bytes(b"")  # retention waits only for a directory that exists
         events.enrol(path)
 
     def backlog(self, last_closed: int, convicted: Set[str]) -> Counts:
@@ -69,12 +70,12 @@ class Results(Shelf):
         windows = self._events.windows(last_closed).between(self.horizon, FAR)
         return windows.above(self.counts)
 
-    def compute(self, backlog: Counts, last_closed: int) -> Iterator[WindowResult]:
+    def compute(self, backlog: Counts) -> Iterator[WindowResult]:
         """Do the first windows of the backlog. There are no results if a rival came first."""
         layout, method = self.layout, self._method
         with ThreadPoolExecutor(1, "vaws-rolling") as beside:
-            # Merging needs no segments, so only the one that has just closed is rolled.
-            newest = np.array([last_closed + layout.slides - layout.flows])
+            # Merging reads no segments. Those of a long backlog wait until somebody does.
+            newest = backlog.keys[-_ROLLED_UNASKED:] + layout.slides - layout.flows
             rolling = isinstance(method, Merge) and beside.submit(self._segments.roll, newest)
             work = method.plan(backlog)
             windows, (first, last) = work.windows, work.windows.ends

@@ -1,18 +1,17 @@
 """Computing windows as they close: until none is left, or in the background."""
 
 import logging
-import sys
 import threading
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from pathlib import Path
 from typing import ClassVar
 
 from pyspark.sql import DataFrame
-from tqdm import tqdm
 
+from vaws_spark import progress
+from vaws_spark.storage.places import Place
 from vaws_spark.windows import metrics
 from vaws_spark.windows.events import Events
 from vaws_spark.windows.methods import Function
@@ -24,7 +23,7 @@ logger = logging.getLogger("vaws_spark.windows")
 
 Callback = Callable[[WindowResult], object]
 
-_POLL_SECONDS = 0.05
+_POLL_SECONDS, _REMOTE_POLL_SECONDS = 0.05, 0.5  # an object store charges for each question
 _TIDY_SECONDS = 3600
 
 
@@ -63,14 +62,14 @@ class Timing:
 class Runner:
     """Get one from `WindowTable.run` or `WindowTable.start`."""
 
-    _started: ClassVar[dict[Path, "Runner"]] = {}
+    _started: ClassVar[dict[Place, "Runner"]] = {}
 
     def __init__(
         self,
         parquet: Parquet,
         events: Events,
         function: Function,
-        path: Path,
+        path: Place,
         timing: Timing,
         on_result: Callback | None,
     ) -> None:
@@ -87,8 +86,8 @@ class Runner:
     def catch_up(self) -> Status:
         """Return once every closed window has its result."""
         self._raise_any_error()
-        is_watched = sys.stderr.isatty() or "ipykernel" in sys.modules
-        with tqdm(unit=" windows", delay=1, leave=False, disable=not is_watched) as bar:
+        self._parquet.bench.engine.reread_settings()
+        with progress.bar("windows") as bar:
             before = self.status.computed
             while self._step():
                 bar.total = self.status.computed - before + self.status.backlog
@@ -136,10 +135,11 @@ class Runner:
 
     def _watch(self) -> None:
         bridge, failure = self._parquet.bench.engine.bridge, None
+        pause = _REMOTE_POLL_SECONDS if self._events.path.root else _POLL_SECONDS
         try:
             while not self._stopping.is_set() and not bridge.is_stopped:
                 if not self._step():
-                    self._stopping.wait(_POLL_SECONDS)
+                    self._stopping.wait(pause)
         except BaseException as error:
             failure = error
             logger.exception("The runner for %s has stopped.", self._path)
@@ -167,7 +167,7 @@ class Runner:
                 _call(self.after_step)
                 self._keep_house(results)
                 return False
-            for result in results.compute(backlog, last_closed):
+            for result in results.compute(backlog):
                 self._announce(result)
             _call(self.after_step)
             logger.info("%s: %s", self._path, self.status)

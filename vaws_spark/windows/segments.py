@@ -23,7 +23,7 @@ _FILE_BYTES = 512 << 20
 class Segments(Shelf):
     def __init__(self, parquet: Parquet, events: Events) -> None:
         parameters = {"role": "segments", "events table": events.id}
-        path = events.path.with_name("segments")
+        path = events.path / "../segments"
         super().__init__(parquet, path, parameters, events.layout, SEGMENT)
         self._events = events
 

@@ -6,7 +6,6 @@ which range of keys. A key is computed again if it gains an event, or loses a ba
 
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from pyspark.sql.types import StructType, TimestampType
 
 from vaws_spark.errors import WriteError
 from vaws_spark.queries import columns
+from vaws_spark.storage.places import Place
 from vaws_spark.windows import keys
 from vaws_spark.windows.counts import FAR, Counts, Numbers, count_within
 from vaws_spark.windows.layout import Layout
@@ -27,11 +27,11 @@ Forward = Callable[[], tuple[str, Sequence[AddAction]]]
 
 class Shelf(Store):
     def __init__(
-        self, parquet: Parquet, path: Path, parameters: Mapping[str, Any], layout: Layout, key: str
+        self, parquet: Parquet, path: Place, parameters: Mapping[str, Any], layout: Layout, key: str
     ) -> None:
         super().__init__(path, parameters)
         self.parquet, self.layout, self.key = parquet, layout, key
-        if not self.exists and (strangers := [*path.glob("[!._]*")]):
+        if not self.exists and (strangers := [p for p in path.entries() if p.name[0] not in "._"]):
             self.refresh()
             if not self.exists:
                 raise WriteError(
@@ -110,5 +110,5 @@ class Shelf(Store):
         if self.commit(files, old, counts=counts, forward=outbox, vouched=vouched):
             return files
         for file in files:
-            (self.path / file.path).unlink()
+            (self.path / file.path).delete()
         return None

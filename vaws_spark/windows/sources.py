@@ -1,10 +1,9 @@
 """Arrow tables and Delta tables, as DataFrames to ingest."""
 
 import json
-import tempfile
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
@@ -16,6 +15,7 @@ from pyspark.sql.pandas.types import from_arrow_schema
 from vaws_spark.errors import SourceChangedError, WriteError
 from vaws_spark.queries.delta_reads import FILE, read_files
 from vaws_spark.storage.delta import DeltaLog
+from vaws_spark.storage.places import Place
 from vaws_spark.windows.parquet import Parquet
 
 _ROWS_PER_GROUP = 1 << 19  # a task reads whole groups
@@ -23,35 +23,37 @@ _ROWS_PER_GROUP = 1 << 19  # a task reads whole groups
 
 @contextmanager
 def from_arrow(
-    parquet: Parquet, rows: pa.Table | pa.RecordBatchReader, directory: Path
+    parquet: Parquet, rows: pa.Table | pa.RecordBatchReader, directory: Place
 ) -> Iterator[DataFrame]:
     """Through a file in `directory`: Spark would send a local table's rows inside its tasks."""
     if not isinstance(rows, pa.Table | pa.RecordBatchReader):
         raise WriteError(f"Events are a DataFrame or an Arrow table, not {type(rows).__name__}.")
     schema = pa.schema([field.with_type(_for_spark(field.type)) for field in rows.schema])
-    directory.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix="_vaws-", dir=directory) as scratch:
-        Path(scratch).chmod(0o755)  # executors may run as another user
-        path = Path(scratch, "events.parquet")
-        with pq.ParquetWriter(
-            path, schema, coerce_timestamps="us", allow_truncated_timestamps=True
-        ) as writer:
+    scratch = directory / f"_vaws-{uuid.uuid4()}"
+    path, timestamps = scratch / "events.parquet", {"coerce_timestamps": "us"}
+    try:
+        with (
+            path.create() as file,
+            pq.ParquetWriter(file, schema, **timestamps, allow_truncated_timestamps=True) as writer,
+        ):
             for piece in [rows] if isinstance(rows, pa.Table) else rows:
                 try:
                     writer.write(piece.cast(schema), _ROWS_PER_GROUP)
                 except pa.ArrowInvalid as error:
                     raise WriteError(f"Spark has no type for one of the values: {error}") from error
-        yield parquet.read_paths([f"file:{path}"], from_arrow_schema(schema, True))
+        yield parquet.read_paths([path.for_hadoop], from_arrow_schema(schema, True))
+    finally:
+        scratch.delete()
 
 
-def from_delta(parquet: Parquet, log: DeltaLog, path: Path, since: int | None) -> DataFrame:
+def from_delta(parquet: Parquet, log: DeltaLog, path: Place, since: int | None) -> DataFrame:
     """The rows added after the version `since`, or all of them."""
     log.require_plain_files()
     files = log.files() if since is None else _appended(log, path, since)
-    return read_files(parquet.bench, parquet.spark, log, f"file:{path}", files).drop(FILE)
+    return read_files(parquet.bench, parquet.spark, log, path.for_hadoop, files).drop(FILE)
 
 
-def _appended(log: DeltaLog, path: Path, since: int) -> dict[str, tuple[Any, ...]]:
+def _appended(log: DeltaLog, path: Place, since: int) -> dict[str, tuple[Any, ...]]:
     """The files as they were added, since compaction mixes old rows with new."""
     files: dict[str, tuple[Any, ...]] = {}
     for version in range(since + 1, log.version + 1):
@@ -68,7 +70,7 @@ def _appended(log: DeltaLog, path: Path, since: int) -> dict[str, tuple[Any, ...
                 "Only appends and compaction can be followed."
             )
         added = [unquote(a["add"]["path"]) for a in actions if a.get("add", {}).get("dataChange")]
-        values = DeltaLog(str(path), version).files() if added and log.partition_by else {}
+        values = DeltaLog(path, version).files() if added and log.partition_by else {}
         files |= {name: values.get(name, ()) for name in added}
     return files
 

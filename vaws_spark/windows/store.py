@@ -4,14 +4,13 @@ The record is a file with a random name, and the commit names it in a transactio
 is retried by deltalake, so each one is made on exactly the version that its writer saw.
 """
 
+import io
 import json
 import secrets
-import shutil
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
@@ -24,8 +23,9 @@ from deltalake.transaction import AddAction, RemoveAction
 from pyspark.sql.types import StructType
 
 from vaws_spark.errors import ConfigurationError, WriteError
-from vaws_spark.storage import manifest
 from vaws_spark.storage.delta import has_plain_files
+from vaws_spark.storage.places import Location, Place
+from vaws_spark.windows import cleanup
 from vaws_spark.windows.counts import FAR, Counts, Numbers, count_within
 from vaws_spark.windows.layout import Layout
 
@@ -53,9 +53,9 @@ class File:
 class Store:
     """One version, until `refresh`. It is not thread-safe."""
 
-    def __init__(self, path: Path, parameters: Mapping[str, Any] = {}) -> None:
+    def __init__(self, path: Location, parameters: Mapping[str, Any] = {}) -> None:
         """It need not exist yet. If it does, it must have been made with these `parameters`."""
-        self.path, self.parameters = path, dict(parameters)
+        self.path, self.parameters = Place.of(path), dict(parameters)
         self.version = -1
         self.record: dict[str, Any] = {}
         self.counts = Counts()
@@ -88,7 +88,7 @@ class Store:
             return
         try:
             DeltaTable.create(
-                self.path,
+                self.path.for_delta,
                 Schema.from_json(schema.json()),
                 partition_by=list(partition_by),
                 configuration={
@@ -96,6 +96,7 @@ class Store:
                     _PARAMETERS: json.dumps({**self.parameters, "format": FORMAT}),
                 },
                 raise_if_key_not_exists=False,
+                storage_options=self.path.options,
                 commit_properties=CommitProperties(max_commit_retries=0),
             )
         except DeltaError as error:
@@ -158,11 +159,11 @@ class Store:
                 "files": [*map(asdict, forward[1])],
             }
         old, new = self._record_number, secrets.randbits(62)
-        (self.path / _RECORDS).mkdir(exist_ok=True)
-        np.savez(self._record_path(new), record=json.dumps(record).encode(), **vars(counts))
+        np.savez(content := io.BytesIO(), record=json.dumps(record).encode(), **vars(counts))
+        self._record_path(new).write_bytes(content.getvalue())
         removals = [RemoveAction(file.name, True, int(time.time() * 1000)) for file in remove]
         won = self._try([*add, *removals], {**markers, _RECORD: new})
-        self._record_path(old if won else new).unlink(missing_ok=True)
+        self._record_path(old if won else new).delete()
         self.refresh()
         return won
 
@@ -170,29 +171,25 @@ class Store:
         """Delete what was replaced, or left by a writer that was killed, over a day ago."""
         if not self.exists:
             return
+        before = time.time() - _GRACE_HOURS * 3600
         with suppress(CommitFailedError):
             if self._table.vacuum(_GRACE_HOURS, False, False, full=True):
-                manifest.prune(self.path, time.time() - _GRACE_HOURS * 3600)
+                cleanup.delete_spent_manifests(self.path, before)
         self.refresh()
+        cleanup.delete_if_old(self.path, before, prefix="_vaws-")
         current = self._record_path(self._record_number)
-        for path in [*self.path.glob("_vaws-*"), *self.path.glob(f"{_RECORDS}/*")]:
-            with suppress(FileNotFoundError):
-                if path != current and time.time() - path.stat().st_mtime > _GRACE_HOURS * 3600:
-                    (shutil.rmtree if path.is_dir() else Path.unlink)(path)
-        for segment in self.path.glob("*=*/*=*"):
-            with suppress(OSError):
-                if time.time() - segment.stat().st_mtime > 3600:
-                    segment.rmdir()  # only if it is empty
+        cleanup.delete_if_old(self.path / _RECORDS, before, keep=current)
+        cleanup.delete_empty_partitions(self.path, time.time() - 3600)
 
     def _is_behind(self) -> bool:
         """Two calls to stat, so it can be asked many times a second."""
         this, following = (self.path / f"_delta_log/{self.version + n:020}.json" for n in (0, 1))
         if not self.exists:
-            return following.exists() or following.with_name("_last_checkpoint").exists()
+            return following.exists() or (following / "../_last_checkpoint").exists()
         return following.exists() or not this.exists()
 
     def _load(self) -> None:
-        self._table = table = DeltaTable(self.path)
+        self._table = table = self.path.delta_table()
         self.version, self._files, metadata = table.version(), None, table.metadata()
         self.id, self.schema = (
             metadata.id,
@@ -205,7 +202,7 @@ class Store:
             raise
         self._record_number = self.marker(_RECORD)
         if self._record_number is not None:
-            with np.load(self._record_path(self._record_number)) as saved:
+            with np.load(io.BytesIO(self._record_path(self._record_number).read_bytes())) as saved:
                 self.record = json.loads(saved["record"].item())
                 self.counts = Counts(saved["keys"], saved["values"])
 
@@ -259,7 +256,7 @@ class Store:
                 return
             other.refresh()
 
-    def _record_path(self, number: int | None) -> Path:
+    def _record_path(self, number: int | None) -> Place:
         return self.path / _RECORDS / f"{number}.npz"
 
 

@@ -6,7 +6,6 @@ import operator
 import os
 from collections.abc import Callable
 from datetime import datetime
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,9 +14,9 @@ from pyspark.sql.streaming.query import StreamingQuery
 
 from vaws_spark.durations import Duration
 from vaws_spark.errors import ConfigurationError, SourceChangedError, WriteError
-from vaws_spark.paths import delta_location
 from vaws_spark.queries.streams import verified_batch
 from vaws_spark.storage.delta import DeltaLog
+from vaws_spark.storage.places import Location, Place
 from vaws_spark.windows import ingest, sources
 from vaws_spark.windows.events import Events, describe
 from vaws_spark.windows.growing import GrowingLog
@@ -30,8 +29,6 @@ from vaws_spark.windows.segments import Segments
 from vaws_spark.windows.store import Store
 
 logger = logging.getLogger("vaws_spark.windows")
-
-Location = str | os.PathLike[str]
 
 
 class WindowTable:
@@ -70,7 +67,8 @@ class WindowTable:
         retention
             How long before the newest event a late one is still taken. By default, for ever.
         """
-        self.path = _local(path)
+        self._parquet = Parquet(spark)
+        self.path = self._place(path)
         stored = Events(self.path, {}).parameters
         if not (window := stored.get("window") if window is None else window):
             raise ConfigurationError(f"There is no window table at {self.path}. Give a window=.")
@@ -82,7 +80,6 @@ class WindowTable:
             self._parameters["flows"] = stored["flows"]
         self.layout = self._open().layout
         self._retention = None if retention is None else duration("retention", retention)
-        self._parquet = Parquet(spark)
 
     # Ingest
 
@@ -119,9 +116,9 @@ class WindowTable:
         self, path: Location, *, source: str | None = None, more: bool = False
     ) -> Ingested:
         """Add what has been appended to a Delta table since the last call. It needs no jar."""
-        if not (table := _local(path)).joinpath("_delta_log").is_dir():
+        if not ((table := self._place(path)) / "_delta_log").exists():
             raise ConfigurationError(f"There is no Delta table at {table}.")
-        log = DeltaLog(str(table))
+        log = DeltaLog(table)
         since = self._open().marker(marker := f"delta:{log.id}")
 
         rows = sources.from_delta(self._parquet, log, table, since)
@@ -157,7 +154,7 @@ class WindowTable:
             self._add(Batch(rows, source, False, f"stream:{query_id}", operator.ge, number))
 
         writer = stream.writeStream.queryName(name).foreachBatch(add)
-        writer = writer.option("checkpointLocation", f"file:{self.path}/_checkpoints/{key}")
+        writer = writer.option("checkpointLocation", f"{self.path.for_hadoop}/_checkpoints/{key}")
         query = (writer.trigger(**trigger) if trigger else writer).start()
         if trigger.get("availableNow") or trigger.get("once"):
             query.awaitTermination()
@@ -204,7 +201,9 @@ class WindowTable:
             duration("quiet", quiet), duration("delay", delay, least=0), self._retention
         )
         self._parquet.bench.engine.reread_settings()  # for the convictions in a ledger
-        return Runner(self._parquet, self._open(), function, _local(results), timing, on_result)
+        return Runner(
+            self._parquet, self._open(), function, self._place(results), timing, on_result
+        )
 
     # Read
 
@@ -239,6 +238,19 @@ class WindowTable:
         described = ", ".join(f"{name}={value!r}" for name, value in self._parameters.items())
         return f"WindowTable({str(self.path)!r}, {described})"
 
+    def _place(self, path: Location) -> Place:
+        if os.fspath(path).startswith("dbfs:"):
+            raise ConfigurationError(f"Give {path} by its mounted path, or its object store's URL.")
+        place = self._parquet.storage.at(path)
+        inner = place = place if place.root else place / os.path.realpath(place)
+        while inner != (parent := inner / ".."):
+            if inner.name[0] != "_" and (parent / "_delta_log").exists():
+                raise ConfigurationError(
+                    f"{place} is inside the Delta table {parent}, whose clean-up would delete it."
+                )
+            inner = parent
+        return place
+
     def _open(self) -> Events:
         return Events(self.path, self._parameters)
 
@@ -258,17 +270,3 @@ def _following(since: int | None) -> Callable[[int, int], bool]:
         return stored >= version
 
     return is_repeat
-
-
-def _local(path: Location) -> Path:
-    if "://" in (location := delta_location(path)) or location.startswith("dbfs:"):
-        raise ConfigurationError(
-            f"Window tables need a file system that the driver and the executors all mount, and "
-            f"{location} is not one."
-        )
-    for parent in (local := Path(location).resolve()).parents:
-        if (parent / "_delta_log").exists() and local.relative_to(parent).parts[0][0] != "_":
-            raise ConfigurationError(
-                f"{local} is inside the Delta table {parent}, whose clean-up would delete it."
-            )
-    return local

@@ -13,6 +13,8 @@ import org.apache.spark.sql.execution.datasources.*;
 
 /** What an RDD is computed from. */
 public class Lineage {
+  static final int WORTH_A_LISTING = 8;
+
   final Set rdds = new LinkedHashSet();
 
   Lineage(RDD last) {
@@ -48,12 +50,19 @@ public class Lineage {
       else if (rdd instanceof NewHadoopRDD) conf = ((NewHadoopRDD) rdd).getConf();
       else if (rdd instanceof FileScanRDD) conf = ((RDD) rdd).context().hadoopConfiguration();
       else continue;
+      Map byDirectory = new HashMap();
       for (Partition partition : ((RDD) rdd).partitions()) {
         Path[] paths = paths(partition);
         if (paths == null) return null;
         for (Path path : paths) {
-          if (!versions.containsKey(path)) versions.put(path, version(path, conf) + " " + path);
+          byDirectory.putIfAbsent(path.getParent(), new HashSet());
+          if (!versions.containsKey(path)) ((Set) byDirectory.get(path.getParent())).add(path);
         }
+      }
+      for (Object directory : byDirectory.keySet()) {
+        Set paths = (Set) byDirectory.get(directory);
+        Map listed = paths.size() < WORTH_A_LISTING ? Collections.emptyMap() : listed((Path) directory, conf);
+        for (Object path : paths) versions.put(path, version((Path) path, (FileStatus) listed.get(path), conf) + " " + path);
       }
     }
     return String.join("\0", versions.values());
@@ -76,10 +85,27 @@ public class Lineage {
     return split instanceof CombineFileSplit ? ((CombineFileSplit) split).getPaths() : null;
   }
 
-  static String version(Path path, Configuration conf) throws IOException {
+  /** Each question to a remote store takes milliseconds, and a listing answers a thousand. */
+  static Map listed(Path directory, Configuration conf) throws IOException {
+    Map statuses = new HashMap();
+    if ("file".equals(directory.toUri().getScheme()) || !directory.getFileSystem(conf).exists(directory)) return statuses;
+    for (FileStatus each : directory.getFileSystem(conf).listStatus(directory)) statuses.put(each.getPath(), each);
+    return statuses;
+  }
+
+  /** An object store's times are in seconds, and its listings can differ from its other answers. */
+  static Object tagOrTime(FileStatus status) {
     try {
-      FileStatus status = path.getFileSystem(conf).getFileStatus(path);
-      String version = status.getLen() + "/" + status.getModificationTime();
+      return status.getClass().getMethod("getEtag", new Class[0]).invoke(status, new Object[0]);
+    } catch (ReflectiveOperationException e) {
+      return Long.valueOf(status.getModificationTime());
+    }
+  }
+
+  static String version(Path path, FileStatus status, Configuration conf) throws IOException {
+    try {
+      if (status == null) status = path.getFileSystem(conf).getFileStatus(path);
+      String version = status.getLen() + "/" + tagOrTime(status);
       if (!"file".equals(path.toUri().getScheme())) return version;
       // A copy that preserves the modification time still moves this one.
       return version + "/" + java.nio.file.Files.getAttribute(
