@@ -1,6 +1,6 @@
 """Watch a Kafka topic for port scans. Its messages are JSON, with a time, a source and a port.
 
-spark-submit --properties-file conf/vaws.properties \\
+spark-submit --properties-file conf/standalone.properties \\
     --packages org.apache.spark:spark-sql-kafka-0-10_2.13:4.2.0 jobs/kafka_scans.py BROKER TOPIC DIR
 """
 

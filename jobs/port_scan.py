@@ -1,6 +1,6 @@
 """`vaws detect port-scan`, on a cluster. DIR must be where all executors can read and write.
 
-spark-submit --properties-file conf/vaws.properties jobs/port_scan.py FILE... --out DIR
+spark-submit --properties-file conf/standalone.properties jobs/port_scan.py FILE... --out DIR
 """
 
 import typer

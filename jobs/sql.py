@@ -1,6 +1,6 @@
 """Run a file of SQL statements over named tables, verified.
 
-spark-submit --properties-file conf/vaws.properties --master URL jobs/sql.py FILE NAME=PATH...
+spark-submit --properties-file conf/standalone.properties --master URL jobs/sql.py FILE NAME=PATH...
 """
 
 import argparse

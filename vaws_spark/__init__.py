@@ -7,7 +7,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from vaws_spark.api import controller, delta_sink, local_cluster, once, sql, verify
+    from vaws_spark.api import (
+        controller,
+        delta_sink,
+        doctor,
+        local_cluster,
+        once,
+        protect,
+        sql,
+        verify,
+    )
     from vaws_spark.audit.ledger import Ledger
     from vaws_spark.audit.report import Report
     from vaws_spark.control import Controller
@@ -50,8 +59,10 @@ __all__ = [
     "WriteError",
     "controller",
     "delta_sink",
+    "doctor",
     "local_cluster",
     "once",
+    "protect",
     "sql",
     "verify",
 ]

@@ -8,15 +8,20 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from pyspark import RDD, SparkContext
+from pyspark import RDD, SparkContext, __version__
 from pyspark.sql import DataFrame, SparkSession
 
+from vaws_spark.cluster.runtime import require_supported
 from vaws_spark.errors import ClusterError, ConfigurationError, UnsupportedOperationError
 from vaws_spark.settings import Settings
 
 if TYPE_CHECKING:
+    from vaws_spark.checkup.findings import Diagnosis
     from vaws_spark.control import Controller
 
+require_supported(__version__)
+
+Session = TypeVar("Session", bound=SparkSession | SparkContext)
 Data = TypeVar("Data", bound="RDD[Any] | DataFrame")
 
 MAX_LOCAL_EXECUTORS = 64
@@ -85,16 +90,34 @@ def delta_sink(
     return DeltaSink(bench, os.fspath(path), transform, partition_by)
 
 
+def protect(spark: Session, /) -> Session:
+    """From now on, verify or refuse every action and write of this application. Returns `spark`.
+
+    The program goes on using plain PySpark. The report lists any job that still ran unverified.
+
+        spark = vaws.protect(SparkSession.builder.getOrCreate())
+    """
+    from vaws_spark.protection import programs
+
+    programs.protect(controller(spark))
+    return spark
+
+
+def doctor(spark: SparkSession | SparkContext) -> "Diagnosis":
+    """Try out the cluster, and say how to fix what would get in the way of verification.
+
+    It runs a task on each executor, and excludes one of them for about a second.
+    """
+    from vaws_spark.checkup.examination import examine
+
+    return examine(_context_of(spark))
+
+
 def controller(spark: SparkSession | SparkContext) -> "Controller":
     """The one `Controller` of this session's application."""
     from vaws_spark.control import Controller
 
-    _refuse_connect(spark)
-    if not isinstance(spark, (SparkSession, SparkContext)):
-        raise ConfigurationError(
-            f"vaws.controller takes a SparkSession or a SparkContext, not {type(spark).__name__}."
-        )
-    return Controller.of(spark.sparkContext if isinstance(spark, SparkSession) else spark)
+    return Controller.of(_context_of(spark))
 
 
 def local_cluster(executors: int = 3, conf: Mapping[str, Any] | None = None) -> SparkSession:
@@ -129,6 +152,15 @@ def local_cluster(executors: int = 3, conf: Mapping[str, Any] | None = None) -> 
         cluster.stop()
         raise
     return cluster
+
+
+def _context_of(spark: Any) -> SparkContext:
+    _refuse_connect(spark)
+    if not isinstance(spark, (SparkSession, SparkContext)):
+        raise ConfigurationError(
+            f"Expected a SparkSession or a SparkContext, not {type(spark).__name__}."
+        )
+    return spark.sparkContext if isinstance(spark, SparkSession) else spark
 
 
 def _controller_of(data: Any, function: str) -> "Controller":

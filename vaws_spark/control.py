@@ -13,7 +13,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from vaws_spark.audit.events import Alert
 from vaws_spark.audit.report import Report
-from vaws_spark.cluster.bridge import require_running
+from vaws_spark.cluster.bridge import hadoop_settings, require_running
 from vaws_spark.errors import ConfigurationError
 from vaws_spark.queries.frame import VerifiedDataFrame
 from vaws_spark.queries.jvm import Workbench
@@ -39,6 +39,7 @@ class Controller:
     def __init__(self, sc: SparkContext) -> None:
         self._sc: Any = sc
         self._startup_settings = Settings.parse(dict(sc.getConf().getAll()))
+        self.guard: Any = None  # internal; set by `vaws.protect`
         self._session: Any = None
         self._engine: Engine | None = None
         self._workbench: Workbench | None = None
@@ -69,7 +70,11 @@ class Controller:
         """Internal. Made on first use, so that `spark.vaws.mode=off` leaves Spark untouched."""
         with _creation:
             if self._engine is None:
-                self._engine = Engine(self._sc, lambda: self.settings)
+                self._engine = Engine(
+                    self._sc,
+                    lambda: self.settings,
+                    lambda: hadoop_settings(self._session or self._sc),
+                )
                 threading.Thread(None, _patrol, "vaws-patrol", [self._engine], daemon=True).start()
             return self._engine
 
@@ -173,6 +178,7 @@ class Controller:
         """After the application has stopped, its last known state."""
         if self._sc._jsc and (self._engine or self.settings.mode != "off"):
             self.engine.survey()
+            self.engine.note_plain_jobs()
         return self._engine
 
 
@@ -190,6 +196,7 @@ def _patrol(engine: Engine) -> None:
         try:
             while engine.chores:
                 engine.chores.popleft()()
+            engine.note_plain_jobs()
             engine.courier.deliver()
             if engine.banned or engine.wanted:
                 engine.survey()

@@ -8,7 +8,8 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import TYPE_CHECKING
 
-from vaws_spark.audit.events import Alert, Event, Released
+from vaws_spark.audit.events import Alert, Event, RanOutside, Released
+from vaws_spark.paths import storage_options
 
 if TYPE_CHECKING:
     from vaws_spark.audit.ledger import Ledger
@@ -20,10 +21,10 @@ _PATIENCE_SECONDS = 5  # a callback may be waiting for the very job that waits f
 
 
 class Courier:
-    def __init__(self, application: str) -> None:
+    def __init__(self, application: str, hadoop: Callable[[], object]) -> None:
         self.callbacks: list[Callable[[Alert], object]] = []
         self.problems: dict[str, str] = {}  # with reading the ledger, and with writing it
-        self._application = application
+        self._application, self._hadoop = application, hadoop
         self._lock = threading.RLock()
         self._caller = ThreadPoolExecutor(1, "vaws-events")
         self._last_call: tuple[list[Future[None]], float] = [], 0  # and how long to wait for it
@@ -39,7 +40,7 @@ class Courier:
             self._last_call = [call], time.monotonic() + _PATIENCE_SECONDS
         if self._ledger:
             self._unwritten.append(event)
-            self._is_due |= isinstance(event, Alert | Released)
+            self._is_due |= isinstance(event, Alert | Released | RanOutside)
 
     def use_ledger(self, path: str | None, *, with_samples: bool) -> set[str]:
         """Return the domains that stand convicted in it, if it is another than before."""
@@ -51,7 +52,7 @@ class Courier:
             if path:
                 from vaws_spark.audit.ledger import Ledger  # it needs an extra
 
-                self._ledger = Ledger(path)
+                self._ledger = Ledger(path, storage_options(path, self._hadoop))
             self._path = path
             try:
                 return self._ledger.convicted() if self._ledger and self._ledger.exists() else set()

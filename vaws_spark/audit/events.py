@@ -103,6 +103,13 @@ class RanOnce:
 
 
 @dataclass(frozen=True)
+class RanOutside:
+    """A plain Spark job in a protected application."""
+
+    job: str
+
+
+@dataclass(frozen=True)
 class Released:
     """A result went to the user. For each stage: how many partitions each set of domains backed."""
 
@@ -112,4 +119,4 @@ class Released:
 
 
 Alert = Disputed | Conviction | Pardoned
-Event = Alert | Executed | Settled | RanOnce | Released
+Event = Alert | Executed | Settled | RanOnce | RanOutside | Released

@@ -15,6 +15,7 @@ from vaws_spark.audit.events import (
     Executed,
     Pardoned,
     RanOnce,
+    RanOutside,
     Released,
     Settled,
     plain,
@@ -65,6 +66,7 @@ class Journal:
         self.partitions = self.unchecked = self.inexact = 0
         self.disputed: deque[Disputed] = deque(maxlen=kept)
         self.ran_once: deque[str] = deque(maxlen=kept)
+        self.ran_outside: deque[str] = deque(maxlen=kept)
         self._releases: deque[Released] = deque(maxlen=kept)
         self._listener = listener
 
@@ -97,6 +99,8 @@ class Journal:
                     self.convictions.remove(conviction)
             case RanOnce(stage):
                 self.ran_once.append(stage)
+            case RanOutside(job):
+                self.ran_outside.append(job)
             case Released():
                 self._releases.append(event)
 

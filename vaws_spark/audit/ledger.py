@@ -1,7 +1,7 @@
 """The ledger: a Delta table of attestations, disputes, convictions and pardons."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -42,8 +42,11 @@ class Reliance:
 class Ledger:
     """Any number of applications can append to one at the same time."""
 
-    def __init__(self, path: "str | os.PathLike[str]") -> None:
-        self.path = delta_location(path)
+    def __init__(
+        self, path: "str | os.PathLike[str]", storage_options: Mapping[str, str] | None = None
+    ) -> None:
+        """`storage_options` are deltalake's. By default it takes them from the environment."""
+        self.path, self._options = delta_location(path), dict(storage_options or {})
 
     def exists(self) -> bool:
         is_local = "://" not in self.path
@@ -51,7 +54,7 @@ class Ledger:
         return (
             os.path.isdir(f"{self.path}/_delta_log")
             if is_local
-            else DeltaTable.is_deltatable(self.path)
+            else DeltaTable.is_deltatable(self.path, self._options)
         )
 
     def convicted(self) -> set[str]:
@@ -114,7 +117,14 @@ class Ledger:
         self, application: str, events: Iterable[Event], *, with_samples: bool = False
     ) -> None:
         rows = ledger_rows.to_rows(application, events, with_samples=with_samples)
-        write = partial(write_deltalake, self.path, rows, mode="append", partition_by="kind")
+        write = partial(
+            write_deltalake,
+            self.path,
+            rows,
+            mode="append",
+            partition_by="kind",
+            storage_options=self._options,
+        )
         if not self.exists():
             # A retry would define the table a second time, and so fail the appends of others.
             with suppress(DeltaError):
@@ -128,7 +138,7 @@ class Ledger:
         if not self.exists():
             raise ConfigurationError(f"There is no ledger at {self.path}.")
         try:
-            table = DeltaTable(self.path)
+            table = DeltaTable(self.path, storage_options=self._options)
             if missing := set(ledger_rows.SCHEMA.names) - {f.name for f in table.schema().fields}:
                 raise ConfigurationError(f"{self.path} is not a ledger: it has no {min(missing)}.")
             found = table.to_pyarrow_dataset().to_table(

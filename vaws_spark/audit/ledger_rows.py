@@ -17,6 +17,7 @@ from vaws_spark.audit.events import (
     Executed,
     Pardoned,
     RanOnce,
+    RanOutside,
     Released,
     Settled,
     Side,
@@ -97,6 +98,8 @@ def _rows(event: Event, with_samples: bool) -> Iterator[Row]:
             yield {"kind": "stage", "stage": stage, "count": partitions, "detail": detail}
         case RanOnce(stage):
             yield {"kind": "once", "stage": stage}
+        case RanOutside(job):
+            yield {"kind": "outside", "job": job}
 
 
 def to_events(rows: list[Row]) -> Iterator[Event]:
@@ -149,4 +152,6 @@ def _single(row: Row) -> Event:
         return Settled(row["stage"], row["count"], row["unchecked"], row["inexact"])
     if kind == "once":
         return RanOnce(row["stage"])
+    if kind == "outside":
+        return RanOutside(f"{row['job']} of {row['application']}")
     return Executed(domain, domain, kind == "executions", row["count"])

@@ -1,6 +1,7 @@
 """The report on one application or on a ledger, as text, JSON and HTML."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterable, Sequence, Set
 from dataclasses import asdict, dataclass, fields
 
@@ -25,6 +26,7 @@ class Report:
     partitions: int = 0
     unchecked: int = 0  # partitions that a spot check passed over
     inexact: int = 0  # partitions whose replicas agreed only within a tolerance
+    ran_outside: tuple[str, ...] = ()  # plain jobs, in a protected application
     single_process: bool = False
     ledger_problem: str | None = None
 
@@ -48,6 +50,7 @@ class Report:
             journal.partitions,
             journal.unchecked,
             journal.inexact,
+            tuple(journal.ran_outside),
         )
 
     def to_json(self) -> str:
@@ -113,6 +116,8 @@ class Report:
             notes.append(("Released before a conviction:", _latest([*map(_describe, self.doubts)])))
         if self.ran_once:
             notes.append(("Ran once, unverified, as asked:", _latest([*self.ran_once])))
+        if self.ran_outside:
+            notes.append(("Ran outside our control, unverified:", _grouped(self.ran_outside)))
         return notes
 
     def _table(self) -> str:
@@ -166,6 +171,17 @@ def _describe(doubt: Doubt) -> str:
 def _latest(lines: list[str]) -> list[str]:
     earlier = len(lines) - _NAMES_SHOWN
     return [f"({earlier:,} earlier)", *lines[-_NAMES_SHOWN:]] if earlier > 0 else lines
+
+
+def _grouped(jobs: Sequence[str]) -> list[str]:
+    """A line for each place in the program, however often it ran."""
+    by_place = defaultdict(list)
+    for job in jobs:
+        by_place[job.partition("(")[2].rpartition(")")[0]].append(job)
+    return [
+        first + f", and {len(rest):,} more like it" * bool(rest)
+        for first, *rest in by_place.values()
+    ]
 
 
 def _count(number: int, noun: str) -> str:

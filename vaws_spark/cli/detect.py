@@ -2,7 +2,6 @@
 
 import json
 import logging
-import os
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
@@ -14,6 +13,8 @@ from vaws_spark.cli.messages import errors_as_messages
 
 if TYPE_CHECKING:
     from vaws_spark.detect import Detector, Incident
+
+_LONG_BYTES = 50 << 20
 
 app = typer.Typer(no_args_is_help=True, help="Find attacks in log files, verified.")
 
@@ -27,9 +28,7 @@ Files = Annotated[
     ),
 ]
 Threshold = Annotated[int, typer.Option(help="Report a source with more than this in a window.")]
-Out = Annotated[
-    Path | None, typer.Option(metavar="DIR", file_okay=False, help="Keep, and add to, tables here.")
-]
+Out = Annotated[str | None, typer.Option(metavar="DIR", help="Keep, and add to, tables here.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object for each incident.")]
 Columns = Annotated[
     list[str] | None, typer.Option(metavar="OURS=THEIRS", help="Such as port=service_port.")
@@ -116,24 +115,24 @@ def _options(
 def _run(
     choose: Callable[[Any], "Detector"],
     files: list[Path],
-    out: Path | None,
+    out: str | None,
     as_json: bool,
     options: dict[str, Any],
 ) -> None:
     logging.getLogger("vaws_spark.windows").setLevel(logging.ERROR)  # the summary says it
     with errors_as_messages():
-        from pyspark.sql import SparkSession
-
         from vaws_spark import api, detect, logs
         from vaws_spark.audit.events import plain
         from vaws_spark.audit.report import printable
+        from vaws_spark.cli.sessions import session
+        from vaws_spark.cluster.local import FOR_LONG_WORK
         from vaws_spark.windows.runner import listed
 
         detector = choose(detect)
         for file in files:  # most mistakes show at once, before Spark has taken time to start
             next(logs.read_log(file, detector.needs, logs.LogOptions(**options)), None)
-        is_submitted = "PYSPARK_GATEWAY_PORT" in os.environ
-        with SparkSession.builder.getOrCreate() if is_submitted else api.local_cluster() as spark:
+        is_long = sum(file.stat().st_size for file in files) > _LONG_BYTES
+        with session(FOR_LONG_WORK if is_long else {}) as spark:
             found = detector.find(spark, files, out=out, **options)
             report = api.controller(spark).report()
     if as_json:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from vaws_spark.cli import detect, ledger, simulation, windows
+from vaws_spark.cli import detect, doctor, ledger, simulation, windows
 from vaws_spark.cli.messages import errors_as_messages
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -61,6 +61,7 @@ def check(
 
 app.add_typer(windows.app, name="windows")
 app.add_typer(detect.app, name="detect")
+app.command()(doctor.doctor)
 app.command()(ledger.report)
 app.command()(ledger.pardon)
 app.command()(simulation.simulate)

@@ -1,5 +1,6 @@
 """How commands end when something is wrong."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -10,6 +11,9 @@ from vaws_spark.errors import VawsError
 
 @contextmanager
 def errors_as_messages() -> Iterator[None]:
+    logging.root.disabled = logging.getLogger("py4j.clientserver").disabled = (
+        True  # Py4J logs Ctrl-C
+    )
     try:
         yield
     except (VawsError, OSError) as error:

@@ -37,12 +37,14 @@ class Board:
         destination: Any,
         partitions: Iterable[int],
         context: StageContext,
+        note: str,
     ) -> None:
         self._java = bridge.scheduler.open(
             rdd._jrdd.rdd(),
             destination,
             " ".join(map(str, partitions)),
             f"verified {context.name}",
+            note,
             context.to_property(),
         )
         self._tickets = 0
@@ -76,6 +78,10 @@ class Board:
                 ending.kind, ending.text = kind, body.decode()
                 ended[ticket] = self._endings.pop(ticket)
         return ended
+
+    def set_starved(self, starved: bool) -> None:
+        """Whether to have dynamic allocation add executors."""
+        self._java.setStarved(starved)
 
     def recall(self, ticket: int) -> bool:
         """Take back an order that has not started, and return whether that was in time."""

@@ -5,10 +5,12 @@ import zipfile
 from pathlib import Path
 from typing import Any, cast
 
+from py4j.protocol import Py4JJavaError
 from pyspark import RDD, SparkContext
 from pyspark.java_gateway import local_connect_and_auth
 from pyspark.serializers import NoOpSerializer, Serializer
 
+from vaws_spark.cluster.runtime import SUPPORTED, require_supported
 from vaws_spark.errors import ClusterError
 from vaws_spark.worker.task import Compute
 
@@ -20,10 +22,12 @@ class Bridge:
     """One for each SparkContext. `scheduler` is the instance of `java/Scheduler.java`."""
 
     def __init__(self, sc: SparkContext) -> None:
+        require_supported(sc.version)
         self.sc: Any = sc
         self._jvm: Any = cast(Any, sc._jvm)
         self._loader = self.sc._jsc.getClass().getClassLoader()
         self._workshop = Path(self.sc._temp_dir)
+        self.shows_progress = sc.getConf().get("spark.ui.showConsoleProgress") == "true"
         self.scheduler = self.install(_JAVA, "vaws.Scheduler")
         self._ship_package()
         self._python_rdd = self._jvm.PythonRDD
@@ -95,7 +99,14 @@ class Bridge:
         compiler = janino.Compiler()
         compiler.setIClassLoader(janino.ClassLoaderIClassLoader(self._loader))
         compiler.setDestinationDirectory(jvm.java.io.File(str(build)), True)
-        compiler.compile(self._array(jvm.java.io.File, files))
+        try:
+            compiler.compile(self._array(jvm.java.io.File, files))
+        except Py4JJavaError as error:
+            raise ClusterError(
+                f"The private classes of this Spark, {self.sc.version}, are not those of a release "
+                f"that vaws-spark knows. Upgrade vaws-spark, or use an unmodified {SUPPORTED}. "
+                f"({error.java_exception})"
+            ) from error
         return _archive(build.with_suffix(".jar"), build, list(build.rglob("*.class")))
 
     def _for_this_spark(self, java: str) -> str:
@@ -124,6 +135,13 @@ class Bridge:
 def require_running(sc: SparkContext) -> None:
     if sc._jsc is None:
         raise ClusterError("This SparkContext has been stopped. Start a new session.")
+
+
+def hadoop_settings(owner: Any) -> Any:
+    """The Hadoop configuration of a session, or else of a context."""
+    if isinstance(owner, SparkContext):
+        return cast(Any, owner)._jsc.hadoopConfiguration()
+    return owner._jsparkSession.sessionState().newHadoopConf()
 
 
 def read_served(served: Any) -> list[bytes]:

@@ -3,7 +3,8 @@
 import logging
 import pkgutil
 from collections import Counter
-from collections.abc import Callable, Set
+from collections.abc import Callable, Iterator, Set
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from vaws_spark.cluster.bridge import Bridge
@@ -31,9 +32,9 @@ class Fleet:
         self._scheduler = bridge.scheduler
         self._machine_of = _mapping(self.failure_domain)
         self._exclusions = bridge.scheduler.exclusions()
-        self._has_exclude_list = self._exclusions.enabled()
+        self.has_exclude_list = self._exclusions.enabled()
         self._excluded_hosts: set[str] = set()
-        self._unmapped: set[str] = set()
+        self.unmapped: set[str] = set()
         self._has_advised = False
 
     def refresh(self) -> None:
@@ -59,7 +60,7 @@ class Fleet:
         executors = {e for e in self.excluded.union(self.slots) if self.known[e].domain in domains}
         # A mapped name may be a pod's address, which an honest machine's pod can have next.
         hosts = set(domains) if self.failure_domain == "host" else set()
-        if self._has_exclude_list:
+        if self.has_exclude_list:
             for host in hosts ^ self._excluded_hosts:
                 self._exclusions.setHost(host, host in hosts)
             for changed in executors ^ self.excluded:
@@ -74,12 +75,21 @@ class Fleet:
             )
         self.excluded, self._excluded_hosts = executors, hosts
 
+    @contextmanager
+    def briefly_excluded(self, executor: str) -> Iterator[None]:
+        host = self.known[executor].host
+        self._exclusions.setExecutor(executor, host, True)
+        try:
+            yield
+        finally:
+            self._exclusions.setExecutor(executor, host, executor in self.excluded)
+
     def _admit(self, executor: str, host: str) -> bool:
         domain = executor if self.failure_domain == "executor" else self._machine_of(host)
         if domain:
             self.known[executor] = Executor(executor, host, domain)
-        elif host not in self._unmapped:
-            self._unmapped.add(host)
+        elif host not in self.unmapped:
+            self.unmapped.add(host)
             logger.warning(
                 "spark.vaws.failureDomain names no machine for %s, so it gets no verified work.",
                 host,

@@ -22,6 +22,11 @@ from vaws_spark.errors import ClusterError
 _START_SECONDS = 300
 _STOP_SECONDS = 20
 _QUICK_START = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+# Past a minute or so of work, the optimising compiler earns back its cost.
+FOR_LONG_WORK = {
+    "spark.executor.extraJavaOptions": "-XX:+UseSerialGC",
+    "spark.executor.memory": "2g",
+}
 _NEVER = str(2**31 - 1)
 
 

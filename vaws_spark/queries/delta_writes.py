@@ -27,7 +27,7 @@ def write_delta(frame: VerifiedDataFrame, request: Request, path: str) -> None:
     bench, transaction = frame._bench, request.transaction
     with Staging(bench.staging(frame.sparkSession, path)) as staging:
         exists = any(not name.startswith((".", "_")) for name in staging.names("_delta_log"))
-        log = delta.DeltaLog(staging.target) if exists else None
+        log = delta.DeltaLog(delta.place_of(staging)) if exists else None
         if not may_write(exists, request, staging.target):
             return
         if log and transaction and log.has_committed(transaction):

@@ -272,14 +272,7 @@ class VerifiedGroups(GroupedData):
 
     def pivot(self, pivot_col: str, values: list[Any] | None = None) -> Any:
         if values is None:
-            most = int(str(self._frame.sparkSession.conf.get("spark.sql.pivotMaxValues")))
-            distinct = self._frame.select(pivot_col).distinct().toDF("value")
-            values = [row[0] for row in distinct.orderBy("value").take(most + 1)]
-            if len(values) > most:
-                raise UnsupportedOperationError(
-                    f"The column {pivot_col} has more than {most} values to pivot on. Pass the "
-                    "values, or raise spark.sql.pivotMaxValues."
-                )
+            values = pivot_values(self._frame, pivot_col)
         return self._call(self._plain.pivot, pivot_col, values)
 
     def __repr__(self) -> str:
@@ -290,6 +283,18 @@ class VerifiedGroups(GroupedData):
         return self._frame._jdf  # which is refused
 
     _df: Any = _jgd
+
+
+def pivot_values(frame: DataFrame, column: str) -> list[Any]:
+    most = int(str(frame.sparkSession.conf.get("spark.sql.pivotMaxValues")))
+    distinct = frame.select(column).distinct().toDF("value")
+    values = [row[0] for row in distinct.orderBy("value").take(most + 1)]
+    if len(values) > most:
+        raise UnsupportedOperationError(
+            f"The column {column} has more than {most} values to pivot on. Pass the values, or "
+            "raise spark.sql.pivotMaxValues."
+        )
+    return values
 
 
 def _require_batch(frame: DataFrame) -> None:

@@ -10,6 +10,7 @@ from vaws_spark.errors import SourceChangedError
 from vaws_spark.queries.jvm import Workbench
 from vaws_spark.queries.query import Query, is_current
 from vaws_spark.replication.job import Job
+from vaws_spark.replication.plan import Plan
 from vaws_spark.replication.sinks import ToShuffle
 from vaws_spark.replication.stage import Stage
 from vaws_spark.replication.tolerance import EXACT, Tolerance
@@ -34,12 +35,13 @@ class Held:
         bench: Workbench,
         frame: DataFrame,
         action: str,
-        rests_on: Basis | None,
+        rests_on: Basis | Plan | None,
         *,
         once: bool = False,
+        name: str = "",
     ) -> None:
-        """With `rests_on` None, `frame` is a plain one, and plain Spark computes it."""
-        name = f"held {uuid.uuid4()}"
+        """`frame` rests on sealed rows or a verified RDD. With None, plain Spark computes it."""
+        self.name = name = name or f"held {uuid.uuid4()}"
         self.stand_in = bench.reading(frame, None, name)
         bench.held[name] = self
         self._bench, self._frame, self._action = bench, frame, action
@@ -74,12 +76,15 @@ class Held:
 
     def _build(self, job: Job) -> Stage:
         bench = self._bench
-        if self._rests_on is None:
-            query = Query(bench, self._frame.sparkSession.range(0), self._action)
-            rows = bench.java.unchecked(query.java, self._frame._jdf)
-            sink = ToShuffle(bench.engine, rows.getNumPartitions(), None, None)
+        if isinstance(rests_on := self._rests_on, Basis):
+            self._query = self._query or Query(
+                bench, self._frame, self._action, "sealed", {}, rests_on.tolerance, self.name
+            )
+            return self._query.last_stage(job, once=self._once)
+        nothing, tolerance = self._frame.sparkSession.range(0), self.basis.tolerance
+        query = Query(bench, nothing, self._action, tolerance=tolerance)
+        rows = bench.java.unchecked(query.java, self._frame._jdf)
+        sink = ToShuffle(bench.engine, rows.getNumPartitions(), None, None)
+        if rests_on is None:
             return query.new_stage("all", rows, {}, sink, once=True)
-        self._query = self._query or Query(
-            bench, self._frame, self._action, "sealed", tolerance=self._rests_on.tolerance
-        )
-        return self._query.last_stage(job, once=self._once)
+        return query.new_stage("all", rows, rests_on.inputs, sink, sources=rests_on.sources)

@@ -3,7 +3,7 @@
 import gc
 import json
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
@@ -13,12 +13,13 @@ from pyspark.serializers import NoOpSerializer
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import StructType
 
-from vaws_spark.cluster.bridge import read_served
+from vaws_spark.cluster.bridge import hadoop_settings, read_served
 from vaws_spark.replication.engine import Engine
 from vaws_spark.replication.stage import Partitions, Stage
 from vaws_spark.worker.orders import decide_faults
 
 if TYPE_CHECKING:
+    from vaws_spark.queries.caches import Caches
     from vaws_spark.queries.held import Held
 
 _PLANNING = {
@@ -65,6 +66,7 @@ class Workbench:
         self.java = engine.bridge.install_sql()
         self.held: WeakValueDictionary[str, Held] = WeakValueDictionary()
         self.pinned: set[Held] = set()  # read by a Column, which cannot keep them alive
+        self.caches: Caches | None = None
         self._uncollected_bytes = 0
 
     def open(self, frame: DataFrame, settings: Mapping[str, str]) -> Any:
@@ -124,8 +126,7 @@ class Workbench:
 
     def staging(self, spark: SparkSession, path: str) -> Any:
         """A `java/Staging.java`, with the session's storage settings."""
-        hadoop = spark._jsparkSession.sessionState().newHadoopConf()
-        return self.engine.bridge.scheduler.staging(hadoop, path)
+        return self.engine.bridge.scheduler.staging(hadoop_settings(spark), path)
 
     def micro_batch(self, batch: DataFrame, query_id: str) -> tuple[list[str], DataFrame]:
         """The operators that make a `foreachBatch` frame, and the frame to use if they are safe."""
@@ -140,15 +141,24 @@ class Workbench:
         unmarked = session.internalCreateDataFrame(rows, batch._jdf.schema(), False)
         return steps, DataFrame(unmarked, batch.sparkSession)
 
-    @contextmanager
-    def driver_only(self) -> Iterator[None]:
+    def weak_reference(self, stand_in: DataFrame) -> Any:
+        """It is cleared once the JVM has no plan that reads this result of `reading`."""
+        rows = stand_in._jdf.queryExecution().analyzed().rdd()
+        return self.engine.bridge.sc._jvm.java.lang.ref.WeakReference(rows)
+
+    def driver_only(self) -> AbstractContextManager[None]:
         """Any plain job that this thread starts fails."""
+        return self.local_property("vaws.forbidden", "true")
+
+    @contextmanager
+    def local_property(self, key: str, value: str) -> Iterator[None]:
         sc = self.engine.bridge.sc
-        sc.setLocalProperty("vaws.forbidden", "true")
+        outer = sc.getLocalProperty(key)
+        sc.setLocalProperty(key, value)
         try:
             yield
         finally:
-            sc.setLocalProperty("vaws.forbidden", None)
+            sc.setLocalProperty(key, outer)
 
     @cached_property
     def fault_decisions(self) -> Any:
@@ -159,6 +169,14 @@ class Workbench:
 
 def parse(spark: SparkSession, text: str) -> Any:
     return spark._jsparkSession.sessionState().sqlParser().parsePlan(text)
+
+
+def detached(result: DataFrame) -> DataFrame:
+    """The rows that a command gave, as a local table that shows no trace of the command."""
+    spark, java = result.sparkSession, result._jdf
+    return DataFrame(
+        spark._jsparkSession.createDataFrame(java.collectAsList(), java.schema()), spark
+    )
 
 
 def plan_as_given(frame: DataFrame) -> Any:

@@ -29,15 +29,13 @@ def write_parquet(
     adds = dynamic or request.mode == "append"
     published: list[StagedFile] = []
     with Staging(frame._bench.staging(frame.sparkSession, path)) as staging:
-        if not may_write(staging.has(), request, staging.target):
+        if not _may_publish(staging, request):
             return []
-        if staging.has("_delta_log"):
-            raise WriteError(f"{staging.target} is a Delta table. Write it with format('delta').")
         if adds and staging.has():
             staging.java.stageInside()
 
         def publish(files: list[StagedFile]) -> None:
-            if not may_write(staging.has(), request, staging.target):
+            if not _may_publish(staging, request):
                 return  # a rival has made it in the meantime
             if prepare:
                 prepare(staging)
@@ -51,6 +49,19 @@ def write_parquet(
         write_files(frame._bench, frame._plain, request.action, layout, staging, publish)
     frame.sparkSession.catalog.refreshByPath(path)
     return published
+
+
+def _may_publish(staging: Staging, request: Request) -> bool:
+    if not may_write(exists := staging.has(), request, staging.target):
+        return False
+    if exists and staging.has("_delta_log"):
+        raise WriteError(f"{staging.target} is a Delta table. Write it with format('delta').")
+    if exists and request.mode == "overwrite" and not staging.can_swap and staging.names():
+        raise WriteError(
+            f"Overwriting {staging.target} cannot be atomic, since that store renames file by "
+            "file, and a failure would lose data. Write to a new path, or use format('delta')."
+        )
+    return True
 
 
 def may_write(exists: bool, request: Request, name: str) -> bool:

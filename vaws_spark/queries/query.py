@@ -4,7 +4,7 @@ import json
 import math
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -50,8 +50,11 @@ class Query:
         kind: Kind = "result",
         settings: Mapping[str, str] = {},
         tolerance: Tolerance = EXACT,
+        filling: str = "",
     ) -> None:
+        """`filling` is the name of the sealed rows that it computes, if any."""
         require_running(bench.engine.bridge.sc)
+        frame, _alive = bench.caches.applied_to(frame, filling) if bench.caches else (frame, [])
         self.java = bench.open(frame, settings)
         self._bench, self._frame, self._action, self._kind = bench, frame, action, kind
         self._tolerance, self._allows_spot_checks = tolerance, True
@@ -101,14 +104,22 @@ class Query:
         return fragment.java.local()
 
     def new_stage(
-        self, step: str, rows: Any, inputs: Inputs, sink: Sink | None = None, *, once: bool = False
+        self,
+        step: str,
+        rows: Any,
+        inputs: Inputs,
+        sink: Sink | None = None,
+        *,
+        once: bool = False,
+        sources: Iterable[Source] | None = None,
     ) -> Stage:
         """`rows` is a `java/sql/Rows.java`. By default they go to the driver."""
         engine = self._bench.engine
         if engine.faults:
             rows.obey(self._bench.fault_decisions)
         tasks = engine.bridge.bytes_rdd(rows)
-        sources = [] if once else [Source(Lineage(engine.bridge, tasks), self._snapshot)]
+        if sources is None:
+            sources = [] if once else [Source(Lineage(engine.bridge, tasks), self._snapshot)]
         name = f"stage {next(engine.stage_numbers)} ({step} of {self._action})"
         sink = sink or ToInbox(self._bench.java.inbox())
         stage = Stage(

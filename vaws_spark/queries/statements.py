@@ -15,10 +15,13 @@ from vaws_spark.queries.held import Basis
 
 # These move no rows, though a view or table of files may have Spark infer its schema.
 _CATALOG_ONLY = """
-    CreateNamespace CreateTable CreateTempViewUsing CreateView CreateViewCommand DescribeRelation
-    DropNamespace DropTable DropView RefreshTable ResetCommand SetCatalogAndNamespace
-    SetCatalogCommand SetCommand SetNamespaceCommand ShowColumns ShowCreateTable ShowNamespaces
-    ShowNamespacesCommand ShowPartitions ShowTableProperties ShowTables ShowViews
+    AddArchivesCommand AddColumns AddFilesCommand AddJarsCommand ClearCacheCommand$ CreateFunction
+    CreateFunctionCommand CreateNamespace CreateTable CreateTempViewUsing CreateView
+    CreateViewCommand DescribeColumn DescribeFunction DescribeNamespace DescribeRelation
+    DropFunction DropFunctionCommand DropNamespace DropTable DropView RefreshTable RenameTable
+    ResetCommand SetCatalogAndNamespace SetCatalogCommand SetCommand SetNamespaceCommand
+    SetTableProperties ShowColumns ShowCreateTable ShowFunctions ShowNamespaces
+    ShowNamespacesCommand ShowPartitions ShowTableProperties ShowTables ShowViews UncacheTable
 """
 _INSERT_FIELDS = {"table", "partitionSpec", "userSpecifiedCols", "query", "overwrite", "byName"}
 
@@ -39,7 +42,7 @@ def run(
         if not acting:
             return VerifiedDataFrame(bench, spark.sql(text, args), basis)
         if acting[0] in _CATALOG_ONLY.split() and len(acting) == 1 and not frames:
-            return spark.sql(text, args)
+            return jvm.detached(spark.sql(text, args))
         if args:
             _refuse("parameters in a write", "Pass a query as a DataFrame: {name}")
         _Write(bench, spark, basis, statement).run(acting)

@@ -3,11 +3,13 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import StructType
 
+from vaws_spark.cluster.bridge import hadoop_settings
 from vaws_spark.errors import UnsupportedOperationError, WriteError
 from vaws_spark.queries import columns
 from vaws_spark.queries.frame import VerifiedDataFrame
@@ -25,6 +27,7 @@ class Table:
     """A name, and what `java/sql/Table.java` found under it. Without a format there is nothing."""
 
     java: Any
+    spark: SparkSession
     name: str
     default_location: str
     format: str = ""
@@ -39,7 +42,7 @@ class Table:
         java = bench.java.table(spark._jsparkSession, name)
         if (described := java.describe()) is None:
             raise WriteError(f"{name} is not in a database of the catalog spark_catalog.")
-        table = cls(java, **json.loads(described))
+        table = cls(java, spark, **json.loads(described))
         if table.oddities:
             raise UnsupportedOperationError(
                 f"Verified writes do not support {table.oddities[0]}, as {table.name} has."
@@ -63,9 +66,9 @@ class Table:
         return same_columns and self._delta_log().partition_by == list(partition_by)
 
     def _delta_log(self) -> Any:
-        from vaws_spark.storage.delta import DeltaLog  # it needs an extra
+        from vaws_spark.storage.delta import DeltaLog, Storage  # they need an extra
 
-        return DeltaLog(self.location)
+        return DeltaLog(Storage(partial(hadoop_settings, self.spark)).at(self.location))
 
 
 def save(frame: VerifiedDataFrame, request: Request, path: str) -> None:

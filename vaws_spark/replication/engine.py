@@ -10,7 +10,7 @@ from typing import Any
 from pyspark import SparkContext
 
 from vaws_spark.audit.courier import Courier
-from vaws_spark.audit.events import Conviction, Pardoned
+from vaws_spark.audit.events import Conviction, Pardoned, RanOutside
 from vaws_spark.audit.journal import Journal
 from vaws_spark.cluster.bridge import Bridge
 from vaws_spark.cluster.fleet import DRIVER, Fleet
@@ -21,11 +21,15 @@ from vaws_spark.trust.couples import Couples
 from vaws_spark.trust.roster import Roster
 from vaws_spark.worker.sabotage import Fault
 
+NOBODY = "(verification off)"
+
 
 class Engine:
     """`lock` guards all of it, and the cases of every stage."""
 
-    def __init__(self, sc: SparkContext, read_settings: Callable[[], Settings]) -> None:
+    def __init__(
+        self, sc: SparkContext, read_settings: Callable[[], Settings], hadoop: Callable[[], Any]
+    ) -> None:
         self.lock = threading.RLock()
         self.settings = settings = read_settings()
         self._read_settings = read_settings
@@ -34,7 +38,7 @@ class Engine:
         self.roster = Roster()
         self.couples = Couples(self.roster)  # these two serve only the paper's policy
         self.mismatches: dict[str, tuple[str, Case]] = {}  # each domain's last, with its stage
-        self.courier = Courier(sc.applicationId)
+        self.courier = Courier(sc.applicationId, hadoop)
         self.journal = Journal(self.courier.post)
         self.faults: tuple[Fault, ...] = ()
         self.chores: deque[Callable[[], Any]] = deque()  # left by finalizers, which must not block
@@ -71,10 +75,21 @@ class Engine:
             names = {DRIVER} if fleet.is_local else self.settings.trusted_hosts
             self.roster.update(fleet.slots_by_domain(), fleet.domains_named(names))
 
-    def suspects(self) -> set[str]:
-        """The domains that stand convicted, here or in the ledger."""
+    def note_plain_jobs(self) -> None:
         with self.lock:
-            return self.roster.convicted | self.wanted
+            for entry in filter(None, self.bridge.scheduler.takePlainJobs().split("\0")):
+                number, name = entry.split(" ", 1)
+                if (job := f"Spark job {number} ({name})") not in self.journal.ran_outside:
+                    self.journal.record(RanOutside(job))
+
+    def suspects(self) -> set[str]:
+        """Those whose word does not count: the convicted, here or in the ledger, and `NOBODY`."""
+        with self.lock:
+            return self.roster.convicted | self.wanted | ({NOBODY} - self.stand_ins())
+
+    def stand_ins(self) -> set[str]:
+        """To add to the backers of what is computed now."""
+        return {NOBODY} if self.settings.mode == "off" else set()
 
     def sentence(self, conviction: Conviction) -> None:
         with self.lock:

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from vaws_spark.audit.events import RanOnce, Released, Settled
 from vaws_spark.cluster.bridge import require_running
+from vaws_spark.replication import interrupts
 from vaws_spark.replication.engine import Engine
 from vaws_spark.replication.runner import StageRunner
 from vaws_spark.replication.stage import Partitions, Stage, Standard, ancestors
@@ -78,8 +79,9 @@ class Job:
         lineage = _lineage(last, partitions)
         while True:
             try:
-                for stage, needed in lineage.items():
-                    self._settle(stage, needed, store=stage is last)
+                with interrupts.deferred():
+                    for stage, needed in lineage.items():
+                        self._settle(stage, needed, store=stage is last)
             finally:
                 self._trial.replace_board(None)
                 self._engine.courier.deliver()
@@ -130,9 +132,7 @@ class Job:
             with engine.lock:
                 cases = stage.reopen(partitions, self._standard(), store=store)
                 rules = Rules(
-                    replicas=1
-                    if stage.once or trial.settings.mode == "off"
-                    else trial.settings.replicas,
+                    replicas=1 if stage.once else trial.settings.backers_needed,
                     trusted_runs=2 if engine.fleet.is_local else 1,
                     max_failures=engine.max_failures,
                     store=store or stage.is_new,
@@ -164,7 +164,7 @@ class Job:
     def _standard(self) -> Standard:
         roster, settings = self._engine.roster, self._trial.settings
         doubts = roster.epoch, roster.lapses.total()
-        return *doubts, roster.trusted, settings.replicas, settings.check_rate
+        return *doubts, roster.trusted, settings.backers_needed, settings.check_rate
 
 
 def _lineage(last: Stage, partitions: Partitions) -> dict[Stage, Partitions]:

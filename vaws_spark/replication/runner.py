@@ -4,6 +4,7 @@ import time
 from statistics import mode
 from typing import NoReturn
 
+from vaws_spark import progress
 from vaws_spark.audit.events import Executed
 from vaws_spark.cluster.board import Board, Ending
 from vaws_spark.errors import VawsError
@@ -43,9 +44,8 @@ class StageRunner:
         self._check_sources()
         reads_shuffle = any(source.is_shuffle for source in stage.inputs)
         context = StageContext(stage.name, reads_shuffle, frozenset(stage.classes), engine.faults)
-        self._board = Board(
-            engine.bridge, stage.tasks, stage.sink.destination, sorted(ballot.cases), context
-        )
+        tasks, destination, partitions = stage.tasks, stage.sink.destination, sorted(ballot.cases)
+        self._board = Board(engine.bridge, tasks, destination, partitions, context, self._note())
         self._trial.replace_board(self._board)
         self._dispatcher = Dispatcher(
             self._trial, ballot, self._board, tolerant=bool(stage.tolerance)
@@ -53,13 +53,26 @@ class StageRunner:
         self._watchdog = Watchdog(self._trial, stage, ballot, self._dispatcher)
         endings: dict[int, Ending] = {}
         try:
-            while self._step(endings):
-                endings = self._board.exchange(_TICK_SECONDS)
-                self._trial.raise_if_abandoned()
-            for execution in list(self._dispatcher.executions.values()):
-                self._dispatcher.stop(execution)
+            hidden = engine.bridge.shows_progress
+            with progress.bar("partitions", stage.name, len(partitions), hidden=hidden) as bar:
+                while self._step(endings):
+                    bar.update(len(partitions) - len(ballot.open) - bar.n)
+                    endings = self._board.exchange(_TICK_SECONDS)
+                    self._trial.raise_if_abandoned()
+            with engine.lock:
+                for execution in list(self._dispatcher.executions.values()):
+                    self._dispatcher.stop(execution)
         finally:
+            self._dispatcher.close()
             self._check_sources()
+
+    def _note(self) -> str:
+        """For the Spark UI, where a partition's replicas are the attempts of one task."""
+        if self._stage.once:
+            return "one replica, taken on trust"
+        if any(case.votes for case in self._ballot.cases.values()):
+            return "further replicas, each a task attempt that witnesses an earlier answer"
+        return "task attempt 0 is the primary replica, and later attempts are its witnesses"
 
     def _step(self, endings: dict[int, Ending]) -> bool:
         """Take in news, give out work, and return whether there is more to wait for."""
@@ -75,6 +88,7 @@ class StageRunner:
                 dispatcher.survey()
                 self._follow_up()
                 self._watchdog.patrol()
+                self._board.set_starved(self._watchdog.lacks_domains)
                 self._follow_up()
             if not self._inputs_need_attention:
                 dispatcher.fill_free_slots()

@@ -9,6 +9,7 @@ from vaws_spark.audit.events import Conviction, Difference, Disputed, Side
 from vaws_spark.audit.report import printable
 from vaws_spark.cluster.board import Board
 from vaws_spark.errors import NondeterministicJobError
+from vaws_spark.replication import interrupts
 from vaws_spark.replication.engine import Engine
 from vaws_spark.replication.outcome import Outcome
 from vaws_spark.replication.stage import Stage
@@ -38,6 +39,7 @@ class Trial:
         return fork
 
     def raise_if_abandoned(self) -> None:
+        interrupts.deliver()
         if any(halt.is_set() for halt in self._halts):
             raise CancelledError
 

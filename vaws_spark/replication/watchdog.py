@@ -25,6 +25,10 @@ class Watchdog:
         self._last_answer[execution.assignment.domain] = now = time.monotonic()
         self._stage.slowest = max(self._stage.slowest or 0, now - execution.ordered)
 
+    @property
+    def lacks_domains(self) -> bool:
+        return self._stuck_since is not None
+
     def patrol(self) -> None:
         now, agenda = time.monotonic(), self._ballot.agenda
         running = {each.assignment: each for each in self._dispatcher.executions.values()}

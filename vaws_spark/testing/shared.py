@@ -55,6 +55,8 @@ class SharedCluster:
         engine = control.engine
         engine.reread_settings()  # so that the test's ledger gets no pardons
         engine.courier.callbacks.clear()
+        if control.guard:
+            control.guard.lift()
         control.pardon(*engine.roster.convicted)
         engine.faults, engine.journal = (), Journal(engine.courier.post)
         engine.roster.graph, engine.couples = AttestationGraph(), Couples(engine.roster)

@@ -30,6 +30,7 @@ public class Board extends scala.runtime.AbstractFunction2 {
   final Map failuresByTicket = new HashMap();
   final Map bulkByTicket = new ConcurrentHashMap();
   volatile HeldTasks held;
+  boolean starved;
 
   static class Order {
     String ticket, flags;
@@ -37,7 +38,7 @@ public class Board extends scala.runtime.AbstractFunction2 {
   }
 
   Board(Scheduler scheduler, RDD rdd, Object destination, String partitions, String title,
-      String context) {
+      String note, String context) {
     this.scheduler = scheduler;
     this.spark = scheduler.spark;
     this.destination = destination;
@@ -51,6 +52,8 @@ public class Board extends scala.runtime.AbstractFunction2 {
     if (rdd instanceof Equipped) properties.putAll(((Equipped) rdd).localProperties());
     properties.setProperty(Scheduler.BOARD_KEY, key);
     properties.setProperty("vaws.context", context);
+    String users = properties.getProperty("spark.job.description", "");
+    properties.setProperty("spark.job.description", (users.isEmpty() ? "" : users + " | ") + title + ": " + note);
     scheduler.boards.put(key, this);
     job = spark.dagScheduler().submitJob(new Fresh(rdd), new Store(destination),
         PythonUtils.toSeq(ids), new CallSite(title, title), this, properties);
@@ -119,6 +122,14 @@ public class Board extends scala.runtime.AbstractFunction2 {
     ((Deque) waitingByExecutor.get(fields[2])).add(order);
   }
 
+  /** Dynamic allocation adds executors for as long as some task set can run on none that it has. */
+  public void setStarved(boolean now) {
+    if (held == null || starved == now) return;
+    starved = now;
+    if (now) spark.dagScheduler().unschedulableTaskSetAdded(held.stageId(), held.taskSet().stageAttemptId());
+    else spark.dagScheduler().unschedulableTaskSetRemoved(held.stageId(), held.taskSet().stageAttemptId());
+  }
+
   /** Take back an order that has not started. */
   public boolean recall(String ticket) {
     synchronized (spark) {
@@ -177,6 +188,7 @@ public class Board extends scala.runtime.AbstractFunction2 {
 
   /** End the job, as a success if every partition ran, and kill what is still running. */
   public void close() {
+    setStarved(false);
     boolean succeeded;
     synchronized (spark) {
       waitingByExecutor.clear();

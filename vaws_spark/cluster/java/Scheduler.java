@@ -17,6 +17,7 @@ public class Scheduler implements SchedulableBuilder {
   final TaskSchedulerImpl spark;
   final SchedulableBuilder pools;
   final Map boards = new java.util.concurrent.ConcurrentHashMap();
+  Map plainJobs;  // their names by id, while they are watched for
 
   public Scheduler(SparkContext sc) throws Exception {
     this.sc = sc;
@@ -71,7 +72,25 @@ public class Scheduler implements SchedulableBuilder {
     pools.addTaskSetManager(manager, properties);
     if (properties != null && properties.getProperty(FORBIDDEN_KEY) != null) {
       manager.abort("it would run unverified, outside the plan of a verified query", scala.Option.empty());
+    } else if (key == null && plainJobs != null) {
+      String name = ((Stage) spark.dagScheduler().stageIdToStage().apply(Integer.valueOf(manager.stageId()))).name();
+      plainJobs.put(Integer.valueOf(manager.priority()), properties == null ? name : properties.getProperty("vaws.label", name));
     }
+  }
+
+  public void watchPlainJobs(boolean watch) {
+    synchronized (spark) { plainJobs = watch ? new LinkedHashMap() : null; }
+  }
+
+  /** "id name" for each plain job that has started tasks since the last call, separated by "\0". */
+  public String takePlainJobs() {
+    StringJoiner out = new StringJoiner("\0");
+    synchronized (spark) {
+      if (plainJobs == null) return "";
+      for (Object id : plainJobs.keySet()) out.add(id + " " + plainJobs.get(id));
+      plainJobs.clear();
+    }
+    return out.toString();
   }
 
   /** "id host slots" for each executor that Spark would give a task, separated by ";". */
@@ -104,6 +123,8 @@ public class Scheduler implements SchedulableBuilder {
 
   public Exclusions exclusions() { return new Exclusions(sc, spark); }
 
+  public RDD probe(int tasks, long millis) { return new Probe(sc, tasks, millis); }
+
   public Lineage lineage(RDD rdd) { return new Lineage(rdd); }
 
   public Folder folder(String path, String codec) throws Exception {
@@ -117,7 +138,7 @@ public class Scheduler implements SchedulableBuilder {
   public Shuffle shuffle(int mappers, int buckets) { return new Shuffle(sc, mappers, buckets); }
 
   /** The destination is a Shuffle, a Folder, a consumer of frames, or null for Python. */
-  public Board open(RDD rdd, Object destination, String partitions, String title, String context) {
-    return new Board(this, rdd, destination, partitions, title, context);
+  public Board open(RDD rdd, Object destination, String partitions, String title, String note, String context) {
+    return new Board(this, rdd, destination, partitions, title, note, context);
   }
 }

@@ -5,6 +5,7 @@ import org.apache.spark.*;
 import org.apache.spark.rdd.*;
 import org.apache.spark.scheduler.MapStatus;
 import org.apache.spark.scheduler.TaskSchedulerImpl;
+import org.apache.spark.storage.*;
 import scala.reflect.ClassTag;
 import scala.reflect.ClassTag$;
 
@@ -15,6 +16,7 @@ public class Shuffle {
   final SparkContext sc;
   final MapOutputTrackerMaster tracker;
   final Map offered = new java.util.concurrent.ConcurrentHashMap();
+  final Set holders = Collections.synchronizedSet(new HashSet());
   final int mappers, buckets;
   ShuffleDependency dependency;
   Blocks reader;
@@ -55,6 +57,9 @@ public class Shuffle {
       scala.Tuple2 offer = (scala.Tuple2) offered.get(Long.valueOf(words.nextToken()));
       MapStatus output = (MapStatus) offer._2();
       status.addMapOutput(mapper, output);
+      if (!outlivesExecutor && sc.executorAllocationManager().isDefined() && holders.add(output.location())) {
+        announce(output.location(), StorageLevel.DISK_ONLY());
+      }
       if (!outlivesExecutor
           && !((TaskSchedulerImpl) sc.taskScheduler()).isExecutorAlive((String) offer._1())) {
         status.removeMapOutput(mapper, output.location());
@@ -66,6 +71,12 @@ public class Shuffle {
     tracker.incrementEpoch();
   }
 
+  /** Dynamic allocation knows only the shuffles of stages, but it keeps executors with a cached block. */
+  void announce(Object holder, StorageLevel level) {
+    BlockUpdatedInfo block = new BlockUpdatedInfo((BlockManagerId) holder, new RDDBlockId(reader.id(), 0), level, 0, 0);
+    sc.listenerBus().post(new org.apache.spark.scheduler.SparkListenerBlockUpdated(block));
+  }
+
   /** How many published outputs are left. Spark drops those of an executor that it loses. */
   public int available() { return tracker.getNumAvailableOutputs(id()); }
 
@@ -73,7 +84,11 @@ public class Shuffle {
     return ((scala.collection.Iterable) tracker.findMissingPartitions(id()).get()).mkString(" ");
   }
 
-  public void delete(boolean blocking) { sc.shuffleDriverComponents().removeShuffle(id(), blocking); }
+  public void delete(boolean blocking) {
+    sc.shuffleDriverComponents().removeShuffle(id(), blocking);
+    for (Object holder : holders.toArray()) announce(holder, StorageLevel.NONE());
+    holders.clear();
+  }
 
   /** Delete the files and start afresh, under a new id, since deletion goes on in the background. */
   public void clear(boolean blocking) {

@@ -31,6 +31,8 @@ public class Sql {
   /** `overrides` has a line "key=value" for each setting that is to differ from the session's. */
   public Query query(Dataset frame, String overrides) { return new Query(frame, overrides); }
 
+  public Caches caches() { return new Caches(this); }
+
   public Inbox inbox() { return new Inbox(); }
 
   public Table table(SparkSession session, String name) throws Exception {
@@ -49,10 +51,14 @@ public class Sql {
   /** A DataFrame with the very columns of `like` that reads `blocks` or, if null, stands for them. */
   public Object reading(Dataset like, vaws.Blocks blocks, String name) {
     SparkSession session = (SparkSession) like.sparkSession();
+    return frame(session, leaf(session, like.queryExecution().analyzed(), blocks, name));
+  }
+
+  LogicalPlan leaf(SparkSession session, LogicalPlan like, vaws.Blocks blocks, String name) {
     Unsealed rows = new Unsealed(sc, blocks, null, like.schema().length());
     rows.setName(name);
     LogicalPlan leaf = ((Dataset) session.internalCreateDataFrame(rows, like.schema(), false)).queryExecution().analyzed();
-    return Dataset$.MODULE$.ofRows(session, (LogicalPlan) Scala.withFirstField(leaf, like.queryExecution().analyzed().output()));
+    return (LogicalPlan) Scala.withFirstField(leaf, like.output());
   }
 
   /** `paths` are separated by "\0". */

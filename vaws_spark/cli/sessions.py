@@ -1,0 +1,33 @@
+"""The session that a command works in."""
+
+import os
+import shlex
+import sys
+from collections.abc import Mapping, Sequence
+
+from py4j.protocol import Py4JError
+from pyspark.sql import SparkSession
+
+from vaws_spark import api
+from vaws_spark.errors import ClusterError
+
+
+def session(local_conf: Mapping[str, str]) -> SparkSession:
+    """The one that spark-submit has set up, or else a local cluster."""
+    if "PYSPARK_GATEWAY_PORT" in os.environ:
+        return SparkSession.builder.getOrCreate()
+    return api.local_cluster(conf=local_conf)
+
+
+def submitted(options: Sequence[str]) -> SparkSession:
+    """As spark-submit would start it with these options."""
+    quiet = ["--conf", "spark.ui.showConsoleProgress=false", "--conf", "spark.log.level=ERROR"]
+    os.environ["PYSPARK_SUBMIT_ARGS"] = shlex.join([*quiet, *options, "pyspark-shell"])
+    os.environ.setdefault("PYSPARK_DRIVER_PYTHON", sys.executable)
+    try:
+        return SparkSession.builder.appName("vaws").getOrCreate()
+    except (Py4JError, RuntimeError) as error:
+        cause = getattr(error, "java_exception", error)
+        raise ClusterError(
+            f"Spark did not start ({cause}). Check the master's URL, and that Java is 17 or later."
+        ) from error

@@ -1,0 +1,1 @@
+"""`vaws.protect`: verifying a program that was written for plain PySpark."""
