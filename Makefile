@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint bench
+.PHONY: setup demo test test-no-spark test-deployment test-matrix soak lint bench
 
 setup: .venv/ready
 
@@ -18,7 +18,19 @@ demo: setup
 	$(BIN)/vaws demo
 
 test: setup
-	$(BIN)/pytest
+	$(BIN)/pytest -m "not deployment"
+
+test-no-spark: setup
+	$(BIN)/pytest tests/no_spark vaws_spark
+
+test-deployment: setup
+	$(BIN)/pytest -m deployment
+
+test-matrix:
+	PYTHON=$(PYTHON) tests/matrix.sh
+
+soak: setup
+	$(BIN)/python tests/soak.py
 
 lint: setup
 	$(BIN)/ruff check .
@@ -30,6 +42,7 @@ bench: setup
 	$(BIN)/python benchmarks/ratios.py
 	$(BIN)/python benchmarks/frames.py
 	$(BIN)/python benchmarks/slides.py
+	$(BIN)/python benchmarks/interfaces.py
 	$(BIN)/python benchmarks/scaling.py
 	$(BIN)/python benchmarks/liars.py
 	$(BIN)/python benchmarks/policies.py

@@ -2,6 +2,8 @@
 
 import json
 import os
+import subprocess
+import tempfile
 import time
 from collections import Counter
 from contextlib import contextmanager
@@ -10,8 +12,11 @@ from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 from uuid import uuid4
 
+import pyspark
+
 import vaws_spark as vaws
 from vaws_spark.audit import events
+from vaws_spark.cluster.runtime import spark_environment
 
 WORDS = [f"w{n * n % 211}" for n in range(4000)]
 COUNTS = Counter(WORDS)
@@ -96,21 +101,32 @@ def ui(sc, resource):
         return json.load(response)
 
 
-def cluster_with_jar(coordinates, executors, directory, conf):
-    """Left to itself, Ivy trusts a local Maven cache even where that lacks the jars."""
+def fetch_jars(coordinates, directory, *options):
+    """A class path, from Maven. By default Ivy trusts a local cache that lacks the jars."""
     (settings := directory / "ivy.xml").write_text(
         '<ivysettings><settings defaultResolver="central"/>'
         '<resolvers><ibiblio name="central" m2compatible="true"/></resolvers></ivysettings>'
     )
-    packages = {"spark.jars.ivySettings": str(settings), "spark.jars.packages": coordinates}
-    try:
-        return vaws.local_cluster(executors, {**packages, **conf})
-    except vaws.ClusterError as error:
-        if "unresolved dependency" not in str(error):
-            raise
+    listing, (ivy,) = directory / "classpath", Path(pyspark.__file__).parent.glob("jars/ivy-*")
+    command = [java(directory), "-jar", ivy, "-settings", settings, "-cachepath", listing]
+    command += ["-confs", "default", "-dependency", *coordinates.split(":"), *options]
+    if subprocess.run(command, capture_output=True).returncode:
         import pytest  # not at the top, since bare executors import this module
 
         pytest.skip(f"{coordinates} could not be fetched")
+    return listing.read_text().strip()
+
+
+def java(directory):
+    home = spark_environment(Path(tempfile.mkdtemp(dir=directory))).get("JAVA_HOME")
+    home = home or os.environ.get("JAVA_HOME")
+    return f"{home}/bin/java" if home else "java"
+
+
+def cluster_with_jar(coordinates, executors, directory, conf):
+    fetch_jars(coordinates, directory)
+    packages = {"spark.jars.ivySettings": directory / "ivy.xml", "spark.jars.packages": coordinates}
+    return vaws.local_cluster(executors, {**packages, **conf})
 
 
 def contents(directory):

@@ -1,4 +1,5 @@
 import pytest
+import standalone as standalone_cluster
 from pyspark import SparkContext
 from pyspark.sql import SparkSession
 
@@ -9,6 +10,12 @@ from vaws_spark.cluster.runtime import spark_environment
 @pytest.fixture(scope="module", autouse=True)
 def one_cluster_at_a_time(_vaws_shared_cluster):
     _vaws_shared_cluster.stop()
+
+
+@pytest.fixture(scope="module")
+def standalone(tmp_path_factory):
+    with standalone_cluster.start(tmp_path_factory.mktemp("standalone")) as cluster:
+        yield cluster
 
 
 @pytest.fixture

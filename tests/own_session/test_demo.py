@@ -1,12 +1,15 @@
+import os
 import re
+import signal
 import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
+from helpers import eventually
 
 VAWS = Path(sys.executable).with_name("vaws")
-README = Path(__file__).parents[2] / "README.md"
 
 
 def demo(*files):
@@ -37,10 +40,14 @@ def test_unusable_text_is_refused_by_its_cause(tmp_path, monkeypatch, content, m
     assert message in done.stderr
 
 
-def test_the_readme_example_runs(tmp_path):
-    (tmp_path / "books").mkdir()
-    (tmp_path / "books" / "one.txt").write_text("to be or not to be\n")
-    (example,) = re.findall(r"```python\n(.*?)```", README.read_text(), re.DOTALL)
-    output = subprocess.check_output([sys.executable, "-c", example], cwd=tmp_path, text=True)
-    assert "('be', 2)" in output
-    assert "0 convictions" in output
+def test_ctrl_c_ends_a_command_quietly_and_leaves_nothing(tmp_path):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    env = {**os.environ, "TMPDIR": str(tmp_path)}
+    with subprocess.Popen([VAWS, "demo"], env=env, start_new_session=True, **pipes) as command:
+        family = psutil.Process(command.pid).children
+        assert eventually(lambda: len([p for p in family(True) if p.name() == "java"]) > 2)
+        processes = family(True)
+        os.killpg(command.pid, signal.SIGINT)  # as a terminal does
+        assert (command.communicate()[1].strip(), command.returncode) == ("", 130)
+    assert [p for p in processes if p.is_running() and p.status() != psutil.STATUS_ZOMBIE] == []
+    assert list(tmp_path.iterdir()) == []

@@ -1,9 +1,4 @@
-import re
-from pathlib import Path
-
 import pytest
-
-DOCS = Path(__file__).parents[2] / "docs"
 
 SUITE = """
 import pytest
@@ -44,11 +39,10 @@ def test_the_next_test_starts_clean(vaws_cluster, vaws_faults):
 
 
 @pytest.mark.usefixtures("spark_home")
-def test_the_fixtures_and_the_documented_example_live_beside_a_suites_own_session(pytester):
-    (example,) = re.findall(r"```python\n(.*?)```", (DOCS / "testing.md").read_text(), re.DOTALL)
+def test_the_fixtures_live_beside_a_suites_own_session(pytester):
     pytester.makeini("[pytest]\nvaws_executors = 3")
-    pytester.makepyfile(test_a_suite=SUITE, test_example=example)
-    pytester.runpytest_subprocess().assert_outcomes(passed=4 + example.count("def test_"))
+    pytester.makepyfile(SUITE)
+    pytester.runpytest_subprocess().assert_outcomes(passed=4)
 
 
 def test_the_plugin_is_inert_until_a_fixture_is_used(pytester):

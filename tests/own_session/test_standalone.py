@@ -1,93 +1,33 @@
-"""Three hosts on the loopback range, with two executors each. Only the driver has the package."""
+"""Failure domains, exclusion and allocation on a standalone cluster."""
 
 import os
-import socket
-import subprocess
-import sys
-import sysconfig
-import venv
+import shlex
+import time
 from collections import defaultdict
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
-from helpers import COUNTS, WORDS, count_words, eventually, executors_used_by_plain_job, ui
+from helpers import COUNTS, count_words, eventually, executions, executors_used_by_plain_job, ui
 from pyspark.sql import SparkSession
+from standalone import HOSTS
 
 import vaws_spark as vaws
-from vaws_spark.cluster.runtime import spark_environment
 from vaws_spark.testing.faults import Faults
 
-ROOT = Path(__file__).parents[2]
-HOSTS = ["127.0.0.2", "127.0.0.3", "127.0.0.4"]
-QUICK = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
-def end(process):
-    for each in [*psutil.Process(process.pid).children(recursive=True), process]:
-        each.kill()
-    process.wait()
-
-
-@pytest.fixture(scope="module")
-def standalone(tmp_path_factory):
-    """The master's URL, and the environment of a client."""
-    home = tmp_path_factory.mktemp("standalone")
-    (home / "python").symlink_to(Path(sysconfig.get_path("purelib"), "pyspark", "python"))
-    venv.create(home / "bare", symlinks=True)
-    env = {**os.environ, **spark_environment(home), "PYSPARK_PYTHON": str(home / "bare/bin/python")}
-    env["SPARK_DAEMON_JAVA_OPTS"] = QUICK
-    port = free_port()
-    url = f"spark://127.0.0.1:{port}"
-    with ExitStack() as stack:
-
-        def start(role, host, *arguments):
-            command = [home / "bin/spark-class", f"org.apache.spark.deploy.{role}", "--host", host]
-            log = stack.enter_context((home / f"{host}.log").open("w"))
-            process = subprocess.Popen(
-                [*command, "--webui-port", "0", *arguments],
-                env={**env, "SPARK_LOCAL_IP": host, "SPARK_LOCAL_HOSTNAME": host},
-                stdout=log,
-                stderr=log,
-            )
-            stack.callback(end, process)
-
-        start("master.Master", "127.0.0.1", "--port", str(port))
-        assert eventually(lambda: "ALIVE" in (home / "127.0.0.1.log").read_text())
-        for host in HOSTS:
-            start("worker.Worker", host, "--cores", "2", "--memory", "4g", url)
-        assert eventually(
-            lambda: (home / "127.0.0.1.log").read_text().count("Registering worker") == 3
-        )
-        yield url, env
+pytestmark = pytest.mark.deployment
 
 
 @pytest.fixture
 def connect(standalone, monkeypatch, own_jvm):
-    url, env = standalone
-    for name, value in env.items():
+    options = ["--properties-file", str(standalone.properties), "pyspark-shell"]
+    for name, value in {**standalone.env, "PYSPARK_SUBMIT_ARGS": shlex.join(options)}.items():
         monkeypatch.setenv(name, value)
 
     def connect(executors=6, **conf):
-        builder = SparkSession.builder.master(url).config(
-            map={
-                "spark.executor.cores": 6 // executors,
-                "spark.executor.extraJavaOptions": QUICK,
-                "spark.driver.extraJavaOptions": QUICK,
-                "spark.ui.port": 0,
-                "spark.ui.showConsoleProgress": False,
-                **conf,
-            }
-        )
-        spark = builder.getOrCreate()
+        settings = {"spark.executor.cores": 1 if executors == 6 else 2, **conf}
+        spark = SparkSession.builder.master(standalone.url).config(map=settings).getOrCreate()
         assert eventually(lambda: len(ui(spark.sparkContext, "executors")) > executors, 180)
         return spark
 
@@ -194,7 +134,7 @@ def test_a_mapping_joins_hosts_into_one_machine_and_one_machine_is_not_enough(co
 def test_without_the_exclude_list_verified_jobs_avoid_the_liar_and_one_line_says_so(
     connect, caplog
 ):
-    spark = connect(executors=3)
+    spark = connect(executors=3, **{"spark.excludeOnFailure.enabled": False})
     sc = spark.sparkContext
     (liar,) = Faults(spark).inject("drop")
     assert count_words(sc, 6) == COUNTS
@@ -203,54 +143,38 @@ def test_without_the_exclude_list_verified_jobs_avoid_the_liar_and_one_line_says
     assert caplog.text.count("spark.excludeOnFailure.enabled=true") == 1
 
 
-def test_the_word_count_job_runs_under_spark_submit(standalone, tmp_path):
-    url, env = standalone
-    (tmp_path / "words.txt").write_text(" \n".join(WORDS))
-    submit = [Path(env["SPARK_HOME"], "bin/spark-submit"), "--master", url]
-    options = ["--properties-file", ROOT / "conf/vaws.properties", "--total-executor-cores", "2"]
-    job = [ROOT / "jobs/wordcount.py", tmp_path / "words.txt", tmp_path / "counts", "--top", "1"]
-    done = subprocess.run([*submit, *options, *job], env=env, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr[-3000:]
-    word, count = min(COUNTS.items(), key=lambda pair: (-pair[1], pair[0]))
-    assert done.stdout.startswith(f"{word}\t{count}\n\nvaws-spark (enforce)")
-    lines = [
-        line for part in tmp_path.glob("counts/part-*") for line in part.read_text().splitlines()
+def test_dynamic_allocation_adds_a_witness_and_keeps_only_executors_with_blocks(connect):
+    prefix = "spark.dynamicAllocation."
+    spark = connect(0, **{f"{prefix}enabled": True, f"{prefix}executorIdleTimeout": "4s"})
+    sc, control = spark.sparkContext, vaws.controller(spark)
+    numbers = vaws.verify(sc.parallelize(range(10), 1)).cache()
+    assert numbers.sum() == 45  # one task, for which Spark would start one executor
+    assert eventually(lambda: len(hosts(sc)) == 1)
+    time.sleep(6)
+    assert (len(hosts(sc)), before := executions(control)) == (1, 4)
+    assert numbers.max() == 9
+    assert executions(control) == before + 2  # the cache was not computed again
+    numbers.unpersist()
+    assert eventually(lambda: not hosts(sc))
+
+
+def test_speculation_adds_no_replica_and_the_ui_says_what_each_job_is(connect):
+    prefix = "spark.speculation"
+    eager = {prefix: True, f"{prefix}.quantile": 0.1, f"{prefix}.efficiency.enabled": False}
+    spark = connect(executors=3, **eager)
+    sc = spark.sparkContext
+    pauses = sc.parallelize([0] * 5 + [3], 6).map(time.sleep)
+    sc.setJobDescription("nightly")
+    assert vaws.verify(pauses).count() == 6
+    assert executions(vaws.controller(spark)) == 12
+    sc.setJobDescription(None)
+    pauses.count()
+    sc._jsc.sc().listenerBus().waitUntilEmpty()
+    speculated = [
+        any(task["speculative"] for task in ui(sc, f"stages/{stage}/0/taskList"))
+        for stage in (0, 1)
     ]
-    assert sorted(lines) == sorted(f"{word}\t{count}" for word, count in COUNTS.items())
-    bare = subprocess.run(
-        [env["PYSPARK_PYTHON"], "-I", "-c", "import vaws_spark"], capture_output=True
-    )
-    assert bare.returncode != 0
-    assert env["PYSPARK_DRIVER_PYTHON"] == sys.executable
-
-
-def test_the_sql_job_runs_under_spark_submit(standalone, tmp_path):
-    url, env = standalone
-    pq.write_table(pa.table({"word": WORDS}), tmp_path / "words.parquet")
-    (tmp_path / "query.sql").write_text(
-        "-- it's a script; with two queries\n"
-        "CREATE TEMPORARY VIEW counts AS SELECT word, count(*) n FROM words GROUP BY word;\n"
-        "SELECT concat(sum(n), ';') total FROM counts;\nFROM counts; /* the end; */"
-    )
-    submit = [Path(env["SPARK_HOME"], "bin/spark-submit"), "--master", url]
-    options = ["--properties-file", ROOT / "conf/vaws.properties", "--total-executor-cores", "2"]
-    job = [ROOT / "jobs/sql.py", tmp_path / "query.sql", f"words={tmp_path}/words.parquet"]
-    command = [*submit, *options, *job, "--output", tmp_path / "counts"]
-    done = subprocess.run(command, env=env, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr[-3000:]
-    assert f"|{len(WORDS)};|" in done.stdout
-    assert (
-        dict(zip(*pq.read_table(tmp_path / "counts").to_pydict().values(), strict=True)) == COUNTS
-    )
-
-
-def test_the_brute_force_job_runs_under_spark_submit(standalone, tmp_path):
-    url, env = standalone
-    failure = "Jan  1 10:00:00 gate sshd[1]: Failed password for root from 192.0.2.7 port 40 ssh2\n"
-    (tmp_path / "auth.log").write_text(failure * 21)
-    submit = [Path(env["SPARK_HOME"], "bin/spark-submit"), "--master", url]
-    options = ["--properties-file", ROOT / "conf/vaws.properties", "--total-executor-cores", "2"]
-    job = [ROOT / "jobs/brute_force.py", tmp_path / "auth.log", "--out", tmp_path / "out"]
-    done = subprocess.run([*submit, *options, *job], env=env, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr[-3000:]
-    assert done.stdout.splitlines()[1].split()[:2] == ["192.0.2.7", "21"]
+    assert speculated == [False, True]
+    described = ui(sc, "jobs/0")["description"]
+    assert described.startswith("nightly | verified stage 1 (count at test_standalone.py")
+    assert "attempt 0 is the primary replica" in described

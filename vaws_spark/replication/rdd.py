@@ -29,7 +29,7 @@ Function = Callable[..., Any]
 _SAMPLES_PER_RANGE = 60
 
 
-class VerifiedRDD(Refusals, RDD[T]):
+class VerifiedRDD(Refusals[T]):
     """An RDD whose every stage runs on two failure domains. Make one with `vaws.verify`."""
 
     def __init__(self, plan: Plan) -> None:

@@ -1,9 +1,13 @@
 """The parts of the RDD API that have no verified form."""
 
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
+
+from pyspark import RDD
 
 from vaws_spark.errors import UnsupportedOperationError
+
+T = TypeVar("T")
 
 
 def _refuse(method: str, reason: str) -> Callable[..., NoReturn]:
@@ -34,7 +38,7 @@ REFUSED = {
 }
 
 
-class Refusals:
+class Refusals(RDD[T]):
     """Without a JVM side, nothing that PySpark has now or adds later can run a verified RDD."""
 
     @property
