@@ -1,6 +1,6 @@
 """Count words, verified.
 
-spark-submit --properties-file conf/standalone.properties --master URL jobs/wordcount.py INPUT [OUTPUT]
+spark-submit --properties-file conf/standalone.properties jobs/wordcount.py INPUT [OUTPUT]
 """
 
 import argparse

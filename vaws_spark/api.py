@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 from pyspark import RDD, SparkContext, __version__
 from pyspark.sql import DataFrame, SparkSession
 
-from vaws_spark.cluster.runtime import require_supported
+from vaws_spark.cluster.runtime import refuse_connect, require_supported
 from vaws_spark.errors import ClusterError, ConfigurationError, UnsupportedOperationError
 from vaws_spark.settings import Settings
 
@@ -155,7 +155,7 @@ def local_cluster(executors: int = 3, conf: Mapping[str, Any] | None = None) -> 
 
 
 def _context_of(spark: Any) -> SparkContext:
-    _refuse_connect(spark)
+    refuse_connect(spark)
     if not isinstance(spark, (SparkSession, SparkContext)):
         raise ConfigurationError(
             f"Expected a SparkSession or a SparkContext, not {type(spark).__name__}."
@@ -164,18 +164,10 @@ def _context_of(spark: Any) -> SparkContext:
 
 
 def _controller_of(data: Any, function: str) -> "Controller":
-    _refuse_connect(data)
+    refuse_connect(data)
     if not isinstance(data, (RDD, DataFrame)):
         raise UnsupportedOperationError(
             f"vaws.{function} takes an RDD or a DataFrame, not {type(data).__name__}. Make one "
             "with sc.parallelize, sc.textFile or spark.read."
         )
     return controller(data.ctx if isinstance(data, RDD) else data.sparkSession)
-
-
-def _refuse_connect(value: Any) -> None:
-    if type(value).__module__.startswith("pyspark.sql.connect."):
-        raise ClusterError(
-            "Spark Connect gives no access to the driver's scheduler, which verification needs. "
-            "Use a classic session: spark-submit, or dedicated compute on Databricks."
-        )

@@ -13,7 +13,6 @@ _S3_OPTIONS = {
     "secret.key": "aws_secret_access_key",
     "session.token": "aws_session_token",
     "endpoint.region": "aws_region",
-    "encryption.key": "aws_sse_kms_key_id",
 }
 _S3_CIPHERS = {"AES256": "AES256", "SSE-KMS": "aws:kms", "DSSE-KMS": "aws:kms:dsse"}
 
@@ -25,6 +24,11 @@ def delta_location(path: "str | os.PathLike[str]") -> str:
     ('/data/a b', '/data', 's3://b/t')
     """
     location = os.path.expanduser(re.sub(r"^file:(//(?=/))?", "", os.fspath(path)))
+    if re.match(r"[A-Za-z][\w+.-]+:/(?!/)", location):
+        raise ConfigurationError(
+            f"{location} is neither a local path nor a URL with a host or bucket. Give a URL as "
+            "text, since pathlib drops one of its slashes."
+        )
     if "://" not in location and (found := re.search(r"[][|]", os.path.abspath(location))):
         raise ConfigurationError(f"deltalake cannot use a path with {found[0]} in it: {location}")
     return location
@@ -42,7 +46,7 @@ def storage_options(location: str, hadoop: Callable[[], Any]) -> dict[str, str]:
 
     if url.scheme in ("s3", "s3a"):
         prefixes = f"fs.s3a.bucket.{url.netloc}.", "fs.s3a."
-        options = _for_s3(lambda key: setting(*(prefix + key for prefix in prefixes)))
+        options = _for_s3(lambda *keys: setting(*(p + key for p in prefixes for key in keys)))
     elif url.scheme in ("abfs", "abfss"):
         key = setting(f"fs.azure.account.key.{url.hostname}", "fs.azure.account.key")
         options = {"azure_storage_account_key": key}
@@ -53,17 +57,19 @@ def storage_options(location: str, hadoop: Callable[[], Any]) -> dict[str, str]:
     return {name: value for name, value in options.items() if value}
 
 
-def _for_s3(setting: Callable[[str], str]) -> dict[str, str]:
+def _for_s3(setting: Callable[..., str]) -> dict[str, str]:
     options = {ours: setting(theirs) for theirs, ours in _S3_OPTIONS.items()}
     if (endpoint := setting("endpoint")) and "://" not in endpoint:
         is_secure = setting("connection.ssl.enabled").lower() != "false"
         endpoint = f"http{'s' * is_secure}://{endpoint}"
-    if cipher := setting("encryption.algorithm"):
+    # Hadoop still honours the older names.
+    if cipher := setting("encryption.algorithm", "server-side-encryption-algorithm"):
         if cipher not in _S3_CIPHERS:
             raise ConfigurationError(
                 f"fs.s3a.encryption.algorithm is {cipher}, which the driver cannot use for a Delta "
                 f"log. It can use {', '.join(_S3_CIPHERS)}."
             )
         options["aws_server_side_encryption"] = _S3_CIPHERS[cipher]
+        options["aws_sse_kms_key_id"] = setting("encryption.key", "server-side-encryption.key")
     allow_http = "true" * endpoint.startswith("http:")
     return {**options, "aws_endpoint_url": endpoint, "aws_allow_http": allow_http}

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from examples import ROOT
@@ -7,7 +8,8 @@ from examples import ROOT
 from vaws_spark.checkup import checks
 from vaws_spark.checkup.findings import Diagnosis
 from vaws_spark.cluster.runtime import require_supported
-from vaws_spark.errors import ClusterError
+from vaws_spark.errors import ClusterError, ConfigurationError
+from vaws_spark.paths import delta_location, storage_options
 from vaws_spark.settings import Settings
 from vaws_spark.worker.profile import profile
 
@@ -76,6 +78,28 @@ def test_the_shipped_properties_are_valid(path):
 def test_an_unsupported_spark_is_named(version):
     with pytest.raises(ClusterError, match=f"needs Spark 3.5 or 4.x, and this is {version}"):
         require_supported(version)
+
+
+class Hadoop(dict):
+    def getPassword(self, key):
+        return self.get(f"{key}".removeprefix("fs.s3a."))
+
+
+def test_a_buckets_own_settings_come_first_under_either_name():
+    conf = Hadoop({"endpoint": "a:1", "bucket.b.endpoint": "http://b:2", "access.key": "k"})
+    conf |= {"encryption.algorithm": "AES256", "bucket.b.server-side-encryption-algorithm": "SSE-C"}
+    assert storage_options("s3a://a/t", lambda: conf) == {
+        "aws_access_key_id": "k",
+        "aws_endpoint_url": "https://a:1",
+        "aws_server_side_encryption": "AES256",
+    }
+    with pytest.raises(ConfigurationError, match="is SSE-C"):
+        storage_options("s3a://b/t", lambda: conf)
+
+
+def test_a_url_that_pathlib_has_shortened_is_not_taken_for_a_directory():
+    with pytest.raises(ConfigurationError, match="pathlib drops"):
+        delta_location(Path("s3a://bucket/ledger"))
 
 
 def test_help_loads_nothing_heavy():

@@ -82,6 +82,7 @@ def test_a_cached_rdd_is_computed_once(sc):
     seen = sc.accumulator(0)
     numbers = sc.parallelize(range(4), 2).map(lambda n: seen.add(1) or n)
     numbers.cache()
+    numbers.checkpoint()
     assert (numbers.sum(), numbers.map(str).count(), seen.value) == (6, 4, 4)
 
 
@@ -114,7 +115,8 @@ def test_jobs_that_ran_outside_are_listed_with_their_line(spark, control, tmp_pa
     assert len(vaws.Ledger(tmp_path / "ledger").report().ran_outside) == 2
 
 
-def test_what_has_no_verified_form_is_refused(spark, sc, sales, control, path):
+def test_what_has_no_verified_form_is_refused(spark, sc, sales, control, path, tmp_path):
+    rate = spark.readStream.load(format="rate")
     points = VectorAssembler(inputCols=["price"], outputCol="features").transform(sales)
     for attempt in [
         lambda: sales.write.csv(path),
@@ -122,11 +124,13 @@ def test_what_has_no_verified_form_is_refused(spark, sc, sales, control, path):
         lambda: spark.sql(f"INSERT OVERWRITE DIRECTORY '{path}' USING parquet SELECT 1"),
         lambda: sc.parallelize([1]).saveAsPickleFile(path),
         lambda: KMeans().fit(points),
-        lambda: spark.readStream.load(format="rate").writeStream.start(format="console"),
+        lambda: KMeans().write().overwrite().save(str(tmp_path)),
+        lambda: rate.writeStream.foreachBatch(print).format("noop").start(),
+        lambda: rate.writeStream.start(format="console"),
     ]:
         with pytest.raises(vaws.UnsupportedOperationError):
             attempt()
-    assert not Path(path).exists()
+    assert list(tmp_path.iterdir()) == []
     assert control.report().ran_outside == ()
     words = Tokenizer(inputCol="a", outputCol="b").transform(spark.sql("SELECT 'x y' a"))
     assert words.first().b == ["x", "y"]
@@ -143,9 +147,22 @@ def test_the_batches_of_a_stream_are_verified(spark, control, tmp_path):
 
 
 def test_with_the_mode_off_a_step_runs_plainly_and_is_listed(spark, sc, control):
+    verified = sc.parallelize([1], 1).coalesce(1)
     spark.conf.set("spark.vaws.mode", "off")
-    assert sc.parallelize([1], 1).count() == 1
-    assert (executions(control), len(control.report().ran_outside)) == (0, 1)
+    assert sc.parallelize([1], 1).count() == verified.count() == 1
+    spark.conf.unset("spark.vaws.mode")
+    report = control.report()
+    assert (executions(control), len(report.ran_outside), len(report.ran_once)) == (1, 1, 1)
+
+
+def test_a_cached_query_with_a_cte_keeps_its_clock(spark):
+    now = spark.sql("WITH t AS (SELECT current_timestamp() ts) FROM t SELECT ts").cache()
+    assert now.collect() == now.collect()
+    now.unpersist()
+
+
+def test_a_pivot_keeps_the_type_of_its_values(spark):
+    assert spark.sql("SELECT 0.1f x").groupBy().pivot("x").count().first().asDict() == {"0.1": 1}
 
 
 @pytest.fixture

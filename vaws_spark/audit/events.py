@@ -106,7 +106,11 @@ class RanOnce:
 class RanOutside:
     """A plain Spark job in a protected application."""
 
-    job: str
+    job: str  # such as "Spark job 3 (json at etl.py:4)"
+
+    @property
+    def place(self) -> str:
+        return self.job.partition("(")[2].rpartition(")")[0]
 
 
 @dataclass(frozen=True)

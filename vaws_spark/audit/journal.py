@@ -24,6 +24,7 @@ from vaws_spark.audit.events import (
 logger = logging.getLogger("vaws_spark.events")
 
 RELEASES_KEPT = 10_000
+_ALIKE_KEPT = 1000
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ class Journal:
         self.partitions = self.unchecked = self.inexact = 0
         self.disputed: deque[Disputed] = deque(maxlen=kept)
         self.ran_once: deque[str] = deque(maxlen=kept)
-        self.ran_outside: deque[str] = deque(maxlen=kept)
+        self.ran_outside: dict[str, list[str]] = defaultdict(list)  # by place in the program
         self._releases: deque[Released] = deque(maxlen=kept)
         self._listener = listener
 
@@ -99,8 +100,8 @@ class Journal:
                     self.convictions.remove(conviction)
             case RanOnce(stage):
                 self.ran_once.append(stage)
-            case RanOutside(job):
-                self.ran_outside.append(job)
+            case RanOutside(job) if len(alike := self.ran_outside[event.place]) < _ALIKE_KEPT:
+                alike.append(job)
             case Released():
                 self._releases.append(event)
 

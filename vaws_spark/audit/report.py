@@ -4,8 +4,9 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Sequence, Set
 from dataclasses import asdict, dataclass, fields
+from itertools import chain
 
-from vaws_spark.audit.events import Conviction, Disputed, plain
+from vaws_spark.audit.events import Conviction, Disputed, RanOutside, plain
 from vaws_spark.audit.journal import Doubt, Edge, ExecutorRow, Journal
 
 _NAMES_SHOWN = 10
@@ -50,7 +51,7 @@ class Report:
             journal.partitions,
             journal.unchecked,
             journal.inexact,
-            tuple(journal.ran_outside),
+            tuple(chain.from_iterable(journal.ran_outside.values())),
         )
 
     def to_json(self) -> str:
@@ -177,7 +178,7 @@ def _grouped(jobs: Sequence[str]) -> list[str]:
     """A line for each place in the program, however often it ran."""
     by_place = defaultdict(list)
     for job in jobs:
-        by_place[job.partition("(")[2].rpartition(")")[0]].append(job)
+        by_place[RanOutside(job).place].append(job)
     return [
         first + f", and {len(rest):,} more like it" * bool(rest)
         for first, *rest in by_place.values()

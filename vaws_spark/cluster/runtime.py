@@ -29,6 +29,14 @@ def require_supported(version: str) -> None:
         )
 
 
+def refuse_connect(value: object) -> None:
+    if type(value).__module__.startswith("pyspark.sql.connect."):
+        raise ClusterError(
+            "Spark Connect gives no access to the driver's scheduler, which verification needs. "
+            "Use a classic session: spark-submit, or dedicated compute on Databricks."
+        )
+
+
 def spark_environment(home: Path) -> dict[str, str]:
     """Make `home` a Spark home, and return the variables that start Spark from it.
 

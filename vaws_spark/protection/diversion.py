@@ -12,7 +12,7 @@ from pyspark import SparkContext
 if TYPE_CHECKING:
     from vaws_spark.protection.guard import Guard
 
-_GO_BETWEENS = "pyspark.", "functools", "contextlib", "vaws_spark.protection."
+_GO_BETWEENS = "pyspark.", "vaws_spark.protection."
 
 
 def divert(owner: Any, names: str, replacement: Callable[..., Any]) -> None:

@@ -31,7 +31,8 @@ def frame_class() -> Any:
 
 def install() -> None:
     divert(frame_class(), _ACTIONS, _action)
-    divert(frame_class(), "rdd write", _attribute)
+    divert(frame_class(), "write", lambda guard, plain, frame: guard.frame(frame).write)
+    divert(frame_class(), "rdd", _rdd)
     divert(frame_class(), "checkpoint localCheckpoint", _checkpoint)
     divert(GroupedData, "pivot", _pivot)
     divert(SparkSession, "sql", _sql)
@@ -44,8 +45,10 @@ def _action(guard: Guard, plain: Function, frame: Any, /, *arguments: Any, **key
     return guard.plain(getattr(guard.frame(frame), plain.__name__)(*arguments, **keywords))
 
 
-def _attribute(guard: Guard, plain: Function, frame: Any) -> Any:
-    return getattr(guard.frame(frame), plain.__name__)
+def _rdd(guard: Guard, plain: Function, frame: Any) -> Any:
+    if "_vaws_rdd" not in vars(frame):
+        frame._vaws_rdd = guard.frame(frame).rdd
+    return frame._vaws_rdd
 
 
 def _checkpoint(

@@ -25,6 +25,10 @@ class Guard:
         self._control.engine.bridge.scheduler.watchPlainJobs(False)
         self.bench.caches = None
 
+    def note_plain_jobs(self) -> None:
+        self._control.engine.note_plain_jobs()
+        self._control.engine.courier.deliver()
+
     @property
     def bench(self) -> Workbench:
         bench = self._control.workbench

@@ -22,10 +22,16 @@ _JOBLESS = {
     "pyspark.ml.wrapper:JavaEstimator": "_fit_java",
     "pyspark.ml.wrapper:JavaTransformer": "_transform",
     "pyspark.ml.evaluation:JavaEvaluator": "_evaluate",
-    "pyspark.ml.util:JavaMLWriter": "save",
     "pyspark.ml.util:JavaMLReader": "load",
     "pyspark.mllib.common": "callJavaFunc",
+}
+# A save may delete the old model before it comes to its job.
+_REFUSED = {
+    "pyspark.ml.util:MLWriter": "save",
+    "pyspark.ml.util:JavaMLWriter": "save",
     "pyspark.mllib.util:JavaSaveable": "save",
+    "pyspark.sql.streaming:DataStreamWriter": "toTable",
+    "pyspark.streaming:StreamingContext": "start",
 }
 _DELTA_WRITES = {
     "delta.tables:DeltaTable": "delete update restoreToVersion restoreToTimestamp vacuum",
@@ -38,19 +44,18 @@ def install() -> None:
     for owner, names in _JOBLESS.items():
         divert(resolve_name(owner), names, _jobless)
     divert(frame_class(), "__repr__", _jobless)  # which shows rows under eager evaluation
-    if find_spec("delta") and find_spec("delta.tables"):
-        for owner, names in _DELTA_WRITES.items():
-            divert(resolve_name(owner), names, _refused)
-    divert(resolve_name("pyspark.streaming:StreamingContext"), "start", _refused)
+    has_delta = find_spec("delta") and find_spec("delta.tables")
+    for owner, names in (_REFUSED | _DELTA_WRITES if has_delta else _REFUSED).items():
+        divert(resolve_name(owner), names, _refused)
+    divert(DataStreamWriter, "format foreach", _other_sink)
     divert(DataStreamWriter, "foreachBatch", _for_each_batch)
     divert(DataStreamWriter, "start", _start)
-    divert(DataStreamWriter, "toTable", _refused)
 
 
 def _refused(*_: Any, **__: Any) -> NoReturn:
     raise UnsupportedOperationError(
         f"{call_site()} is refused under vaws.protect: Spark would run it unverified. To take it "
-        "on trust, set spark.vaws.mode=off around it."
+        "on trust, set spark.vaws.mode=off for it and for the steps that it rests on."
     )
 
 
@@ -72,8 +77,14 @@ def _for_each_batch(guard: Guard, plain: Function, writer: Any, func: Function) 
     return plain(writer, func if isinstance(func, DeltaSink) else verified)
 
 
+def _other_sink(guard: Guard, plain: Function, writer: Any, /, *given: Any, **named: Any) -> Any:
+    writer._vaws_verifies = False
+    return plain(writer, *given, **named)
+
+
 def _start(guard: Guard, plain: Function, writer: Any, /, *arguments: Any, **keywords: Any) -> Any:
-    if not hasattr(writer, "_vaws_verifies"):
+    names_a_format = any(arguments[1:2]) or keywords.get("format")
+    if names_a_format or not getattr(writer, "_vaws_verifies", False):
         raise UnsupportedOperationError(
             "Under vaws.protect a stream must end in foreachBatch, where each micro-batch can be "
             "verified. vaws.delta_sink(spark, path) appends them to a table."

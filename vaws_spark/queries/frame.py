@@ -285,10 +285,11 @@ class VerifiedGroups(GroupedData):
     _df: Any = _jgd
 
 
-def pivot_values(frame: DataFrame, column: str) -> list[Any]:
+def pivot_values(frame: VerifiedDataFrame, column: str) -> Any:
+    """They stay in the JVM, since Python has no types for some."""
     most = int(str(frame.sparkSession.conf.get("spark.sql.pivotMaxValues")))
-    distinct = frame.select(column).distinct().toDF("value")
-    values = [row[0] for row in distinct.orderBy("value").take(most + 1)]
+    distinct: Any = frame.select(column).distinct().toDF("value").orderBy("value").limit(most + 1)
+    values = distinct._locally(frame._bench.first_column)
     if len(values) > most:
         raise UnsupportedOperationError(
             f"The column {column} has more than {most} values to pivot on. Pass the values, or "

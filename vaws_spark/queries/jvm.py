@@ -116,6 +116,9 @@ class Workbench:
     def tail(self, frame: DataFrame, rows: int) -> DataFrame:
         return DataFrame(self.java.tail(frame._jdf, rows), frame.sparkSession)
 
+    def first_column(self, local: DataFrame) -> Any:
+        return self.java.firstColumn(local._jdf)
+
     def arrow_messages(self, local: Any) -> list[bytes]:
         """The schema of a DataFrame in the driver's JVM, and then its batches."""
         return read_served(self.java.serveArrow(local))

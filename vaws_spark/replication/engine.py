@@ -79,8 +79,9 @@ class Engine:
         with self.lock:
             for entry in filter(None, self.bridge.scheduler.takePlainJobs().split("\0")):
                 number, name = entry.split(" ", 1)
-                if (job := f"Spark job {number} ({name})") not in self.journal.ran_outside:
-                    self.journal.record(RanOutside(job))
+                event = RanOutside(f"Spark job {number} ({name})")
+                if event.job not in self.journal.ran_outside[event.place]:  # by an earlier stage
+                    self.journal.record(event)
 
     def suspects(self) -> set[str]:
         """Those whose word does not count: the convicted, here or in the ledger, and `NOBODY`."""

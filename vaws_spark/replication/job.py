@@ -96,7 +96,7 @@ class Job:
         journal, lineage = self._engine.journal, _lineage(last, partitions)
         news = {}
         for stage, needed in lineage.items():
-            if stage.once and not stage.released:
+            if (stage.once or self._trial.settings.mode == "off") and not stage.released:
                 journal.record(RanOnce(stage.name))
             stage.release(needed)
             # An iterator releases many times, each resting on the same earlier stages.

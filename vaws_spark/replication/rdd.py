@@ -217,10 +217,7 @@ class VerifiedRDD(Refusals[T]):
     def persist(self, storageLevel: StorageLevel = StorageLevel.MEMORY_ONLY) -> "VerifiedRDD[T]":
         """Keep the verified blocks, on the executors' disks whatever the level."""
         self._label.persist(storageLevel)
-        self.is_cached = True
-        if not self._cache:
-            self._cache = self._plan.to_shuffle(call_site(), None, self.partitioner)
-            self._plan = Plan.reading(self._plan.engine, self._cache, self.partitioner)
+        self._keep()
         return self
 
     def unpersist(self, blocking: bool = False) -> "VerifiedRDD[T]":
@@ -233,7 +230,7 @@ class VerifiedRDD(Refusals[T]):
 
     def localCheckpoint(self) -> None:
         """Like `persist`. The lineage stays, so that a conviction can reopen it."""
-        self.persist(StorageLevel.DISK_ONLY)
+        self._keep()
         self._is_local_checkpoint = True
 
     def cleanShuffleDependencies(self, blocking: bool = False) -> None:
@@ -293,6 +290,12 @@ class VerifiedRDD(Refusals[T]):
         """An empty RDD on which Spark keeps our id, name and storage level."""
         label: RDD[Any] = self.ctx.emptyRDD()
         return label
+
+    def _keep(self) -> None:
+        self.is_cached = True
+        if not self._cache:
+            self._cache = self._plan.to_shuffle(call_site(), None, self.partitioner)
+            self._plan = Plan.reading(self._plan.engine, self._cache, self.partitioner)
 
     def _each(self, function: Function) -> "VerifiedRDD[Any]":
         return self.mapPartitionsWithIndex(lambda _, records: function(records), True)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 from urllib.parse import quote
 
+import pyarrow as pa
 from deltalake import DeltaTable
 from deltalake.fs import DeltaStorageHandler
 from pyarrow import fs
@@ -98,7 +99,8 @@ class Place:
             return bytes(file.read())
 
     def write_bytes(self, content: bytes) -> None:
-        with self.create() as file:
+        # The buffer hands on bytes, which is all that deltalake's streams take.
+        with pa.BufferedOutputStream(self.create(), len(content) + 1) as file:
             file.write(content)
 
     def delete(self) -> None:

@@ -4,6 +4,8 @@ import json
 import os
 from contextlib import suppress
 
+from pyarrow.fs import FileInfo
+
 from vaws_spark.storage import manifest
 from vaws_spark.storage.places import Place
 
@@ -11,7 +13,6 @@ from vaws_spark.storage.places import Place
 def delete_if_old(directory: Place, before: float, prefix: str = "", keep: object = None) -> None:
     for place, info in directory.entries().items():
         if place.name.startswith(prefix) and place != keep:
-            # An object store has no times for directories.
             inner = [] if info.is_file else place.entries(recursive=True).values()
             if all(_is_old(each, before) for each in (info, *inner)):
                 place.delete()
@@ -36,5 +37,6 @@ def delete_empty_partitions(table: Place, before: float) -> None:
                     os.rmdir(segment)  # only if it is empty
 
 
-def _is_old(info: object, before: float) -> bool:
-    return (getattr(info, "mtime_ns", None) or 0) < before * 1e9
+def _is_old(info: FileInfo, before: float) -> bool:
+    """An object store has no times for directories."""
+    return bool(not info.is_file if info.mtime_ns is None else info.mtime_ns < before * 1e9)

@@ -13,7 +13,7 @@ from vaws_spark.windows.events import Events
 _PRIME, _HASHES = 131_071, 1 << 14
 
 
-class Place(NamedTuple):
+class Position(NamedTuple):
     """How much of a log has been read. It fits in the version of a transaction marker."""
 
     rows: int = 0
@@ -21,7 +21,7 @@ class Place(NamedTuple):
     last: int = 0  # a hash of that one, which may have been only half written
 
     @classmethod
-    def of(cls, version: int) -> "Place":
+    def of(cls, version: int) -> "Position":
         rest, last = divmod(version, _HASHES)
         return cls(*divmod(rest, _PRIME), last)
 
@@ -31,10 +31,10 @@ class Place(NamedTuple):
 
 
 class GrowingLog:
-    """It is known by its first row that has a time. `place` is final once `news` has been read."""
+    """It is known by its first row that has a time. `position` is final once `news` is read."""
 
     def __init__(self, rows: pa.RecordBatchReader, time: str, events: Events) -> None:
-        self._time, self._total, self.place = time, 0, Place()
+        self._time, self._total, self.position = time, 0, Position()
         pieces, head, first = iter(rows), [], b""
         while not first and (piece := next(pieces, None)) is not None:
             head.append(piece)
@@ -44,19 +44,19 @@ class GrowingLog:
         self.news = pa.RecordBatchReader.from_batches(rows.schema, self._news(chain(head, pieces)))
 
     def _news(self, pieces: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        known = Place.of(self.since or 0)
+        known = Position.of(self.since or 0)
         for piece in pieces:
-            old = piece[: max(0, known.rows - self.place.rows)]
+            old = piece[: max(0, known.rows - self.position.rows)]
             self._pass(old)
-            is_at_the_seam = len(old) > 0 and self.place.rows == known.rows
-            if is_at_the_seam and self.place.earlier != known.earlier:
+            is_at_the_seam = len(old) > 0 and self.position.rows == known.rows
+            if is_at_the_seam and self.position.earlier != known.earlier:
                 break
-            if is_at_the_seam and self.place.last != known.last:
+            if is_at_the_seam and self.position.last != known.last:
                 yield old[-1:]
             self._pass(piece[len(old) :])
             yield piece[len(old) :]
         else:
-            if self.place.rows >= known.rows:
+            if self.position.rows >= known.rows:
                 return
         raise SourceChangedError(
             "A log has the same first row as one that has been ingested, but is shorter or goes "
@@ -69,7 +69,7 @@ class GrowingLog:
             self._total += int(times.sum())
             last = int.from_bytes(self._hash(piece[-1:]), "big") % _HASHES
             earlier = (self._total - int(times[-1])) % _PRIME
-            self.place = Place(self.place.rows + len(piece), earlier, last)
+            self.position = Position(self.position.rows + len(piece), earlier, last)
 
     def _hash(self, row: pa.RecordBatch) -> bytes:
         """Rows with no time all count as alike."""

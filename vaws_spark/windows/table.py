@@ -5,6 +5,7 @@ import logging
 import operator
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
@@ -130,7 +131,7 @@ class WindowTable:
         log = GrowingLog(rows, self._parameters["time"], self._open())
         with sources.from_arrow(self._parquet, log.news, self.path / "events") as news:
             rule = _following(log.since)
-            return self._add(Batch(news, source, not more, log.marker, rule, log.place.version))
+            return self._add(Batch(news, source, not more, log.marker, rule, log.position.version))
 
     def follow(self, stream: DataFrame, source: str, **trigger: Any) -> StreamingQuery:
         """Start to ingest a stream, from where the source of this name left off.
@@ -239,16 +240,16 @@ class WindowTable:
         return f"WindowTable({str(self.path)!r}, {described})"
 
     def _place(self, path: Location) -> Place:
-        if os.fspath(path).startswith("dbfs:"):
-            raise ConfigurationError(f"Give {path} by its mounted path, or its object store's URL.")
         place = self._parquet.storage.at(path)
         inner = place = place if place.root else place / os.path.realpath(place)
-        while inner != (parent := inner / ".."):
-            if inner.name[0] != "_" and (parent / "_delta_log").exists():
-                raise ConfigurationError(
-                    f"{place} is inside the Delta table {parent}, whose clean-up would delete it."
-                )
-            inner = parent
+        with suppress(OSError):  # credentials may reach only part of a bucket
+            while inner != (parent := inner / ".."):
+                if inner.name[0] != "_" and (parent / "_delta_log").exists():
+                    raise ConfigurationError(
+                        f"{place} is inside the Delta table {parent}, whose clean-up would "
+                        "delete it."
+                    )
+                inner = parent
         return place
 
     def _open(self) -> Events:

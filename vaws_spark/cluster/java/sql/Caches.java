@@ -44,7 +44,7 @@ public class Caches {
         }
         return inside(node);
       }
-    }.node(frame.queryExecution().analyzed());
+    }.node(frame.queryExecution().normalized());
     plan.setAnalyzed();
     return sql.frame(session, plan);
   }

@@ -83,6 +83,12 @@ public class Sql {
     return frame((SparkSession) frame.sparkSession(), new Tail(count, frame.queryExecution().analyzed()));
   }
 
+  public List firstColumn(Dataset local) {
+    List values = new ArrayList();
+    for (Object row : local.collectAsList()) values.add(((org.apache.spark.sql.Row) row).get(0));
+    return values;
+  }
+
   /** The class of each node of a plan, with "!" before those that change something when run. */
   public String nodes(QueryPlan plan) {
     final StringJoiner names = new StringJoiner(" ");
