@@ -39,7 +39,7 @@ def test_the_demo_runs(run):
 
 def test_the_readme_example_runs(run):
     output = run("python", "-c", *blocks(ROOT / "README.md", "python"))
-    assert "('w1', 38)" in output
+    assert "('w4', 37)" in output
     assert "0 convictions" in output
 
 

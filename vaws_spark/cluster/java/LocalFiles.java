@@ -10,8 +10,12 @@ import org.apache.hadoop.fs.permission.FsPermission;
 public class LocalFiles extends LocalFileSystem {
   public LocalFiles() { super(new Raw()); }
 
+  static boolean suits(Path path, Configuration conf) {
+    return "file".equals(path.toUri().getScheme()) && conf.get("fs.file.impl") == null;
+  }
+
   static FileSystem of(Path path, Configuration conf) throws IOException {
-    if (!"file".equals(path.toUri().getScheme()) || conf.get("fs.file.impl") != null) return path.getFileSystem(conf);
+    if (!suits(path, conf)) return path.getFileSystem(conf);
     FileSystem local = new LocalFiles();
     local.setConf(conf);
     local.initialize(java.net.URI.create("file:///"), conf);
@@ -19,8 +23,8 @@ public class LocalFiles extends LocalFileSystem {
   }
 
   /** Changes the settings, and returns them. Only executors can load this class by its name. */
-  public static Configuration usedBy(Configuration conf) {
-    if (conf.get("fs.file.impl") == null) {
+  public static Configuration usedFor(Path path, Configuration conf) {
+    if (suits(path, conf)) {
       conf.set("fs.file.impl", LocalFiles.class.getName());
       conf.setBoolean("fs.file.impl.disable.cache", true);
     }

@@ -59,7 +59,7 @@ public class Filing implements Serializable {
     } finally {
       query.leave(outside);
     }
-    conf = new SerializableConfiguration(withoutOrigins(vaws.LocalFiles.usedBy(job.getConfiguration())));
+    conf = new SerializableConfiguration(withoutOrigins(vaws.LocalFiles.usedFor(new Path(staging), job.getConfiguration())));
   }
 
   /** Hadoop gzips the origin of each of its thousand settings, whenever they are sent anywhere. */
