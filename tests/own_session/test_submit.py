@@ -100,14 +100,13 @@ def test_the_doctor_finds_the_host_in_another_time_zone(submit, words):
     assert {"pinning", "exclusion", "security"} <= levels.keys()
 
 
-def test_a_client_without_the_secret_is_turned_away(submit, standalone):
-    words = ["vaws", "doctor", "--master", standalone.url, "--conf", "spark.ui.enabled=false"]
+def test_a_client_without_the_secret_is_turned_away(standalone, tmp_path):
     log = Path(standalone.env["SPARK_HOME"], "127.0.0.1.log")
-    before = log.read_text().count("Registered app")
-    command = [Path(sys.executable).with_name("vaws"), *words[1:]]
-    with running(command, output := log.with_name("stranger.log"), env=standalone.env):
-        assert eventually(lambda: "Expected SaslMessage" in log.read_text() + output.read_text())
-    assert log.read_text().count("Registered app") == before
+    seen = len(log.read_text())
+    command = [Path(sys.executable).with_name("vaws"), "doctor", "--master", standalone.url]
+    with running(command, tmp_path / "log", env=standalone.env):
+        assert eventually(lambda: "got disassociated" in log.read_text()[seen:])
+    assert "Registered app" not in log.read_text()[seen:]
 
 
 @pytest.fixture
