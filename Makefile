@@ -18,13 +18,13 @@ demo: setup
 	$(BIN)/vaws demo
 
 test: setup
-	$(BIN)/pytest -m "not deployment"
+	$(BIN)/pytest --ignore tests/own_session
 
 test-no-spark: setup
 	$(BIN)/pytest tests/no_spark vaws_spark
 
 test-deployment: setup
-	$(BIN)/pytest -m deployment
+	$(BIN)/pytest tests/own_session
 
 test-matrix:
 	PYTHON=$(PYTHON) tests/matrix.sh

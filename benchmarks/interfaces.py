@@ -46,7 +46,8 @@ def write_inputs(home: Path, rows: int) -> None:
     """Six hours of visits to a site, as Parquet, as text, and as flows with a scan among them."""
     dice = np.random.default_rng(rows)
     times = pa.array(np.sort(dice.integers(0, 21_600, rows)) + 1_767_225_600, pa.timestamp("s"))
-    users = np.char.add("10.1.", (dice.pareto(0.7, rows) * 50 % 60_000).astype(int).astype(str))
+    addresses = np.array([f"10.1.{n // 250}.{n % 250}" for n in range(60_000)])
+    users = addresses[(dice.pareto(0.7, rows) * 50 % 60_000).astype(int)]
     pages = np.char.add("/page/", dice.geometric(1e-4, rows).astype(str))
     visits = pa.table(
         [times, users, pages, dice.integers(0, 900, rows)], ["time", "user", "page", "seconds"]
@@ -54,7 +55,7 @@ def write_inputs(home: Path, rows: int) -> None:
     pq.write_table(visits, home / "visits", row_group_size=1 << 17)
     csv.write_csv(visits, home / "visits.txt", csv.WriteOptions(delimiter=" "))
     ports, scan = dice.choice([22, 53, 80, 443], rows), slice(rows // 2, rows // 2 + 150)
-    users[scan], ports[scan], seconds = "10.9.9", np.arange(150), times.to_numpy().copy()
+    users[scan], ports[scan], seconds = "10.9.9.9", np.arange(150), times.to_numpy().copy()
     seconds[scan] = seconds[rows // 2]
     csv.write_csv(pa.table([seconds, users, ports], ["time", "source", "port"]), home / "flows.csv")
     (home / "query.sql").write_text(QUERY)
@@ -138,7 +139,7 @@ def main() -> None:
         if not only & {"submit", "command"}:
             with vaws.local_cluster(3, {**STOCK_JVM, "spark.sql.shuffle.partitions": 6}) as spark:
                 for size, home in homes.items():
-                    rounds = 3 if size == "small" else 1
+                    rounds = 2 if size == "small" else 1
                     for name, pair in programs(home).items():
                         plain, ours = map(
                             partial(partial, in_process, spark), ["off", "enforce"], pair

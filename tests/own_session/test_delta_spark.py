@@ -12,8 +12,6 @@ from traffic import at, expected, totals
 import vaws_spark as vaws
 from vaws_spark.testing.faults import Faults
 
-pytestmark = pytest.mark.deployment
-
 JAR = f"io.delta:delta-spark_{pyspark.__version__[:3]}_2.13:4.4.1"
 
 

@@ -2,12 +2,9 @@
 
 from importlib.metadata import version
 
-import pytest
 from helpers import HOSTILE, cluster_with_jar, history
 
 import vaws_spark as vaws
-
-pytestmark = pytest.mark.deployment
 
 JAR = f"io.graphframes:graphframes-spark4_2.13:{version('graphframes-py')}"
 

@@ -8,8 +8,6 @@ import venv
 import pytest
 from examples import ROOT, blocks, fill
 
-pytestmark = pytest.mark.deployment
-
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):

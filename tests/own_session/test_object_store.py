@@ -16,8 +16,6 @@ import vaws_spark as vaws
 from vaws_spark import detect
 from vaws_spark.testing.faults import Faults
 
-pytestmark = pytest.mark.deployment
-
 (HADOOP,) = (
     jar.stem.split("-")[-1]
     for jar in Path(pyspark.__file__).parent.glob("jars/hadoop-client-api-*")

@@ -16,8 +16,6 @@ from standalone import HOSTS
 import vaws_spark as vaws
 from vaws_spark.testing.faults import Faults
 
-pytestmark = pytest.mark.deployment
-
 
 @pytest.fixture
 def connect(standalone, monkeypatch, own_jvm):

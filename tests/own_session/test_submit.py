@@ -12,8 +12,6 @@ from examples import GUESSER, PROBES, ROOT, SCANNER, commands, fill
 from helpers import COUNTS, WORDS, eventually, fetch_jars, java
 from standalone import free_port, running
 
-pytestmark = pytest.mark.deployment
-
 SUBMITS = {
     next(w for w in words if w.startswith("jobs/")): words for words in commands("spark-submit")
 }

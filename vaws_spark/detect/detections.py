@@ -123,7 +123,7 @@ class Detector:
                     _attributed(piece, path) for piece in read_log(path, self.needs, settings)
                 )
                 table.ingest_log(pa.RecordBatchReader.from_batches(SCHEMA, pieces))
-        status = table.run(self._aggregate(), self._results(table)).status
+        status = table.run(self._aggregate(), self._results(table), roll=False).status
         has_problems = status.rejected and not isinstance(events, DataFrame)
         problems = table.rejects().select("problem").dropna().take(3) if has_problems else []
         return Findings(self._incidents(table), table.count(), status, [row[0] for row in problems])
@@ -143,7 +143,7 @@ class Detector:
         It takes over from any earlier watch of this `out` and `source`.
         """
         table = self._table(stream.sparkSession, out)
-        runner = table.runner(self._aggregate(), self._results(table), quiet=quiet)
+        runner = table.runner(self._aggregate(), self._results(table), quiet=quiet, roll=False)
         if on_incident:
             herald = Herald(self._results(table) / "_told", on_incident)
             runner.after_step = lambda: herald.tell(self._incidents(table))

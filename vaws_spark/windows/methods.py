@@ -57,7 +57,9 @@ class Reread:
             parts.append(keys.stamped(rows, f"{window}L", segments.layout, rows.columns))
         span = segments.layout.flows
         reach = [[(f.first, f.last + span, f.written) for f in files] for files in inputs]
-        return Work(windows, _union(parts), reach)
+        # Each task unpacks the plans of all the windows, so there should be few tasks.
+        slots = sum(segments.parquet.bench.engine.roster.slots.values())
+        return Work(windows, _union(parts).coalesce(max(1, slots)), reach)
 
 
 def applied(function: Function, events: DataFrame) -> DataFrame:

@@ -70,13 +70,14 @@ class Results(Shelf):
         windows = self._events.windows(last_closed).between(self.horizon, FAR)
         return windows.above(self.counts)
 
-    def compute(self, backlog: Counts) -> Iterator[WindowResult]:
+    def compute(self, backlog: Counts, *, rolls: bool) -> Iterator[WindowResult]:
         """Do the first windows of the backlog. There are no results if a rival came first."""
         layout, method = self.layout, self._method
         with ThreadPoolExecutor(1, "vaws-rolling") as beside:
             # Merging reads no segments. Those of a long backlog wait until somebody does.
             newest = backlog.keys[-_ROLLED_UNASKED:] + layout.slides - layout.flows
-            rolling = isinstance(method, Merge) and beside.submit(self._segments.roll, newest)
+            is_due = rolls and isinstance(method, Merge)
+            rolling = is_due and beside.submit(self._segments.roll, newest)
             work = method.plan(backlog)
             windows, (first, last) = work.windows, work.windows.ends
             revised = np.isin(windows.keys, self.counts.keys).tolist()

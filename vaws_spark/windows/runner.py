@@ -72,11 +72,12 @@ class Runner:
         path: Place,
         timing: Timing,
         on_result: Callback | None,
+        rolls: bool,
     ) -> None:
         self.status = Status()
         self.after_step: Callable[[], object] | None = None  # each job, and each pause
         self._parquet, self._events, self._function, self._path = parquet, events, function, path
-        self._timing, self._on_result = timing, on_result
+        self._timing, self._on_result, self._rolls = timing, on_result, rolls
         self._lock, self._stopping = threading.RLock(), threading.Event()
         self._thread = threading.Thread(target=self._watch, name="vaws-windows", daemon=True)
         self._idle_at: object = None
@@ -167,7 +168,7 @@ class Runner:
                 _call(self.after_step)
                 self._keep_house(results)
                 return False
-            for result in results.compute(backlog):
+            for result in results.compute(backlog, rolls=self._rolls):
                 self._announce(result)
             _call(self.after_step)
             logger.info("%s: %s", self._path, self.status)

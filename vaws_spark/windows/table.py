@@ -190,11 +190,12 @@ class WindowTable:
         on_result: Callback | None = None,
         quiet: Duration = "5m",
         delay: Duration = "0s",
+        roll: bool = True,
     ) -> Runner:
         """It applies `function` to each closed window that lacks a result, or has gained an event.
 
         A window closes once each source has passed its end by `delay`, has ended, or has been
-        `quiet` for this long.
+        `quiet` for this long. Without `roll`, a segment is rolled only once something reads it.
         """
         if not callable(function):
             raise ConfigurationError("Give the function first, and then the path for its results.")
@@ -203,7 +204,7 @@ class WindowTable:
         )
         self._parquet.bench.engine.reread_settings()  # for the convictions in a ledger
         return Runner(
-            self._parquet, self._open(), function, self._place(results), timing, on_result
+            self._parquet, self._open(), function, self._place(results), timing, on_result, roll
         )
 
     # Read

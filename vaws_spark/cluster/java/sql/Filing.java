@@ -63,10 +63,10 @@ public class Filing implements Serializable {
   }
 
   /** Hadoop gzips the origin of each of its thousand settings, whenever they are sent anywhere. */
-  static Configuration withoutOrigins(Configuration copy) {
-    Map origins = (Map) vaws.Scheduler.read(Configuration.class, "updatingResource", copy);
+  static Configuration withoutOrigins(Configuration conf) {
+    Map origins = (Map) vaws.Scheduler.read(Configuration.class, "updatingResource", conf);
     if (origins != null) origins.clear();
-    return copy;
+    return conf;
   }
 
   Path file(long task, int number) { return new Path(staging, task + "/" + number); }

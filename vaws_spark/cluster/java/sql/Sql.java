@@ -26,7 +26,11 @@ import org.apache.spark.sql.util.ArrowUtils$;
 public class Sql {
   final SparkContext sc;
 
-  public Sql(SparkContext sc) { this.sc = sc; }
+  public Sql(SparkContext sc) {
+    this.sc = sc;
+    sc.hadoopConfiguration().size();  // which loads it
+    Filing.withoutOrigins(sc.hadoopConfiguration());  // each scan broadcasts a copy
+  }
 
   /** `overrides` has a line "key=value" for each setting that is to differ from the session's. */
   public Query query(Dataset frame, String overrides) { return new Query(frame, overrides); }
