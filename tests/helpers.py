@@ -27,6 +27,10 @@ def me():
     return Path.cwd().name
 
 
+def spark_before(release):
+    return pyspark.__version__ < release
+
+
 def count_words(sc, partitions=20):
     pairs = vaws.verify(sc.parallelize(WORDS, partitions)).map(lambda word: (word, 1))
     return pairs.reduceByKey(add, partitions).collectAsMap()

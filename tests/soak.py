@@ -144,8 +144,8 @@ class Soak:
     def measure(self):
         sc = self.spark.sparkContext
         sc._jvm.System.gc()
-        runtime, env = sc._jvm.Runtime.getRuntime(), sc._jsc.sc().env()
-        memory = env.memoryManager().storageMemoryUsed()
+        runtime, holders = sc._jvm.Runtime.getRuntime(), sc._jsc.sc().statusTracker()
+        memory = sum(each.usedOnHeapStorageMemory() for each in holders.getExecutorInfos())
         disk = 0
         for directory, _, names in os.walk(Path(sc._temp_dir).parents[1]):
             for name in names:
@@ -155,7 +155,7 @@ class Soak:
             "Python MB": psutil.Process().memory_info().rss >> 20,
             "heap MB": (runtime.totalMemory() - runtime.freeMemory()) >> 20,
             "threads": psutil.Process(sc._gateway.proc.pid).num_threads(),
-            "shuffles": env.mapOutputTracker().shuffleStatuses().size(),
+            "shuffles": self.control.engine.bridge.scheduler.shuffles().shuffleStatuses().size(),
             "blocks MB": memory >> 20,
             "disk MB": disk >> 20,
         }

@@ -1,7 +1,6 @@
 import pytest
-from helpers import only_verified_jobs, rows
+from helpers import only_verified_jobs, rows, spark_before
 from pyspark.ml.linalg import Vectors
-from pyspark.testing import assertDataFrameEqual
 
 import vaws_spark as vaws
 
@@ -93,7 +92,10 @@ def test_rows_without_columns_are_counted(spark):
     assert len(vaws.verify(spark.range(5).select()).repartition(2).collect()) == 5
 
 
+@pytest.mark.skipif(spark_before("4.0"), reason="its pyspark.testing needs NumPy 1")
 def test_assert_data_frame_equal_takes_one(spark):
+    from pyspark.testing import assertDataFrameEqual
+
     assertDataFrameEqual(vaws.verify(spark.range(3)), spark.range(3))
     with pytest.raises(AssertionError):
         assertDataFrameEqual(spark.range(4), vaws.verify(spark.range(3)))

@@ -69,7 +69,7 @@ class Bridge:
 
     def forget_plain_shuffle(self, shuffle_id: int) -> bool:
         """Have the next job that needs a plain shuffle compute it again, if there is such a one."""
-        tracker = self.sc._jsc.sc().env().mapOutputTracker()
+        tracker = self.scheduler.shuffles()
         if exists := shuffle_id < 2**31 and bool(tracker.containsShuffle(shuffle_id)):
             tracker.unregisterAllMapAndMergeOutput(shuffle_id)
         return exists
@@ -97,7 +97,13 @@ class Bridge:
             files.append(jvm.java.io.File(str(build / source.name)))
         janino = jvm.org.codehaus.janino
         compiler = janino.Compiler()
-        compiler.setIClassLoader(janino.ClassLoaderIClassLoader(self._loader))
+        # It reads Spark's class files, since some classes of Spark 4.3 fail under reflection.
+        resources = jvm.org.codehaus.commons.compiler.util.resource.ResourceFinders
+        java_itself = janino.ClassLoaderIClassLoader(
+            jvm.java.lang.ClassLoader.getPlatformClassLoader()
+        )
+        classes = resources.fromClassLoader(self._loader)
+        compiler.setIClassLoader(janino.ResourceFinderIClassLoader(classes, java_itself))
         compiler.setDestinationDirectory(jvm.java.io.File(str(build)), True)
         try:
             compiler.compile(self._array(jvm.java.io.File, files))

@@ -2,6 +2,7 @@ package vaws;
 
 import java.lang.reflect.Field;
 import java.util.*;
+import org.apache.spark.MapOutputTracker;
 import org.apache.spark.SparkContext;
 import org.apache.spark.rdd.RDD;
 import org.apache.spark.scheduler.*;
@@ -97,7 +98,7 @@ public class Scheduler implements SchedulableBuilder {
   public String executors() {
     if (spark.backend() instanceof LocalSchedulerBackend) {
       int cores = ((LocalSchedulerBackend) spark.backend()).totalCores();
-      return "driver localhost " + cores / spark.CPUS_PER_TASK();
+      return "driver localhost " + slots(cores);
     }
     CoarseGrainedSchedulerBackend backend = (CoarseGrainedSchedulerBackend) spark.backend();
     Object registered = read(CoarseGrainedSchedulerBackend.class, "executorDataMap", backend);
@@ -110,7 +111,7 @@ public class Scheduler implements SchedulableBuilder {
           ExecutorData data = (ExecutorData) entry._2();
           if (backend.isExecutorActive(id) && data.resourceProfileId() == 0) {
             boolean barred = exclusions().bars(id, data.executorHost());
-            int slots = barred ? 0 : data.totalCores() / spark.CPUS_PER_TASK();
+            int slots = barred ? 0 : slots(data.totalCores());
             out.add(id + " " + data.executorHost() + " " + slots);
           }
         }
@@ -118,6 +119,13 @@ public class Scheduler implements SchedulableBuilder {
     }
     return out.toString();
   }
+
+  /** From Spark 4.3 on, a task can take part of a core. */
+  int slots(int cores) {
+    return new java.math.BigDecimal(cores).divideToIntegralValue(new java.math.BigDecimal("" + spark.CPUS_PER_TASK())).intValue();
+  }
+
+  public MapOutputTracker shuffles() { return sc.env().mapOutputTracker(); }
 
   public int maxTaskFailures() { return spark.maxTaskFailures(); }
 

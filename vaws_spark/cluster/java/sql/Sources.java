@@ -55,6 +55,7 @@ class Sources extends Rewrite {
     fields.add(session);
     fields.add(Scala.some(Scala.make(Statistics.class, new scala.math.BigInt(java.math.BigInteger.valueOf(bytes.longValue())))));
     fields.add(Scala.none());
+    if (fields.size() < Scala.constructor(LogicalRDD.class).getParameterCount()) fields.add(Boolean.FALSE);  // 4.3: not a checkpoint
     return (QueryPlan) Scala.make(LogicalRDD.class, fields.toArray());
   }
 
