@@ -12,6 +12,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture
 def spark(vaws_cluster):
+    vaws_cluster.conf.set("spark.sql.shuffle.partitions", 16)
     return vaws_cluster
 
 

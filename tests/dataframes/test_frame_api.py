@@ -53,6 +53,9 @@ LAZY = {
     "summary": lambda df: df.summary("min", "50%"),
     "transform": lambda df: df.transform(lambda each: each[each.id > 4][["k"]]),
 }
+for cases in EAGER, LAZY:
+    for name in cases.keys() - set(dir(DataFrame)):  # in an older PySpark
+        del cases[name]
 OTHERWISE_TESTED = {"explain", "is_cached", "persist", "stat", "storageLevel", "unpersist", "write"}
 
 
@@ -114,7 +117,7 @@ def test_plain_spark_cannot_be_handed_one(spark, plain):
         with pytest.raises(vaws.UnsupportedOperationError):
             attempt()
     with pytest.raises(Exception, match="plain query cannot read a verified"):
-        plain.where(plain.id < vaws.once(spark.range(1)).scalar()).collect()
+        plain.union(vaws.once(plain)._plain).collect()
 
 
 def test_explain_shows_the_stages_and_runs_nothing(plain, control, capsys):
@@ -168,7 +171,8 @@ def test_accumulators_in_a_udf_count_once(spark, sc):
     assert seen.value == 10
 
 
-def test_an_error_in_the_query_surfaces_as_in_plain_spark(spark, control):
+def test_an_error_in_the_query_surfaces_as_in_plain_spark(spark, control, set_conf):
+    set_conf("spark.sql.ansi.enabled", "true")
     numbers = vaws.verify(spark.range(0, 4, 1, 2))
     with pytest.raises(ArithmeticException, match="DIVIDE_BY_ZERO"):
         numbers.selectExpr("1 / id").join(numbers.distinct()).collect()
@@ -195,9 +199,9 @@ def test_cancelling_the_job_group_stops_all_of_a_querys_stages(spark, sc, tmp_pa
 
 
 def test_the_session_is_left_as_it_was(spark, plain):
-    before = spark.conf.getAll
+    before = spark.sql("SET").collect()
     vaws.verify(plain).distinct().count()
-    assert spark.conf.getAll == before
+    assert spark.sql("SET").collect() == before
     assert plain.distinct().count() == 20
 
 

@@ -10,7 +10,9 @@ PLACES = {
     "on a broadcast side": lambda df, f: df.join(
         df.select(f("id").alias("id")).hint("broadcast"), "id"
     ),
-    "in a subquery": lambda df, f: df.where(df.id * 50 > df.select(F.sum(f("id"))).scalar()),
+    "in a subquery": lambda df, f: df.sparkSession.sql(
+        "SELECT * FROM {a} WHERE id * 50 > (SELECT * FROM {b})", a=df, b=df.select(F.sum(f("id")))
+    ),
     "in a join condition": lambda df, f: df.join(
         df.toDF("b").where("b < 2"), f(df.id + F.col("b")) % 2 == 0
     ),

@@ -3,7 +3,7 @@
 import pandas as pd
 import pyarrow as pa
 import pytest
-from helpers import only_verified_jobs, rows
+from helpers import only_verified_jobs, rows, spark_before
 from pyspark.sql import Window
 from pyspark.sql import functions as F
 
@@ -163,13 +163,14 @@ def test_python_pandas_and_arrow_functions(facts):
         groups.agg(mean("v")),
         facts.select("id", mean("v").over(Window.partitionBy("k"))),
         groups.applyInPandas(lambda group: group.nsmallest(2, "id"), facts.schema),
-        groups.applyInArrow(lambda group: pa.table({"n": [group.num_rows]}), "n long"),
         groups.cogroup(facts.limit(5).alias("few").groupBy("k")).applyInPandas(pair, "n long"),
         facts.mapInPandas(lambda batches: (b[b.id < 9] for b in batches), facts.schema),
         facts.mapInArrow(lambda batches: batches, facts.schema),
         facts.sparkSession.sql("SELECT id, digit FROM facts, LATERAL digits(id)"),
     ]:
         assert_verifies(frame)
+    if not spark_before("4.0"):
+        assert_verifies(groups.applyInArrow(lambda g: pa.table({"n": [g.num_rows]}), "n long"))
 
 
 def test_a_cached_parent_is_computed_again_from_its_source(spark, control, vaws_faults, tmp_path):
@@ -206,6 +207,8 @@ def test_a_cached_parent_is_computed_again_from_its_source(spark, control, vaws_
     ],
 )
 def test_an_operator_that_is_not_known_to_be_safe_is_refused_by_name(facts, name, make):
+    if name == "UnionLoop" and spark_before("4.1"):
+        pytest.skip("recursive queries came with Spark 4.1")
     with pytest.raises(vaws.UnsupportedOperationError, match=name):
         vaws.verify(make(facts)).collect()
 

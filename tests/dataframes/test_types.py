@@ -17,9 +17,11 @@ STORABLE = {
     "bytes": "unhex(repeat('00ff', int(id)))",
     "text": "repeat('é\\u0000😀', int(id))",
     "nested": "map(id, array(named_struct('a.b', array(id, null), 'x', double('NaN')), null))",
-    "document": "parse_json(concat('{\"a\": [', id, ', null, 1.5]}'))",
 }
-OTHERS = {"nothing": "null", "empty": "array()", "tongue": "string(id) COLLATE UNICODE_CI"}
+OTHERS = {"nothing": "null", "empty": "array()"}
+if not spark_before("4.0"):
+    STORABLE["document"] = "parse_json(concat('{\"a\": [', id, ', null, 1.5]}'))"
+    OTHERS["tongue"] = "string(id) COLLATE UNICODE_CI"
 
 
 def frame(spark, expressions):
@@ -82,10 +84,10 @@ def test_pandas_and_arrow_get_what_plain_spark_gives(spark, sc, set_conf, arrow,
     set_conf("spark.sql.execution.arrow.pyspark.enabled", arrow)
     names = "flag", "large", "instant", "clock", "span", "bytes", "text"
     plain = frame(spark, {name: STORABLE[name] for name in names}).where(condition)
-    with only_verified_jobs(sc):
-        table, pandas = vaws.verify(plain).toArrow(), vaws.verify(plain).toPandas()
-    assert table.equals(plain.toArrow())
-    assert pandas.equals(plain.toPandas())
+    for convert in {"toArrow", "toPandas"} & set(dir(plain)):
+        with only_verified_jobs(sc):
+            converted = getattr(vaws.verify(plain), convert)()
+        assert converted.equals(getattr(plain, convert)())
 
 
 def test_rows_without_columns_are_counted(spark):

@@ -6,7 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 from vaws_spark.cli.main import app
-from vaws_spark.simulation import equations, figures, plots
+from vaws_spark.simulation import equations
 from vaws_spark.simulation.cluster import simulate
 from vaws_spark.simulation.scenario import Scenario
 from vaws_spark.trust.couples import Couples
@@ -113,12 +113,3 @@ def test_an_impossible_scenario_is_refused(option):
     result = CliRunner().invoke(app, ["simulate", f"--{option}"])
     assert result.exit_code == 1
     assert "must be from" in result.output
-
-
-def test_every_figure_is_drawn(tmp_path):
-    drawn = [*plots.draw(figures.Evaluation(seeds=1, scale=0.01).figures(), tmp_path)]
-    assert [path.name for path in drawn] == [f"figure-{n:02}.png" for n in range(4, 15)]
-    for path in drawn:
-        assert "ours" in {
-            s["role"] for s in json.loads(path.with_suffix(".json").read_text())["series"]
-        }

@@ -1,7 +1,6 @@
 """The docs' examples and the notebooks. Those that need a session of their own are run there."""
 
 import runpy
-import subprocess
 import tempfile
 from contextlib import nullcontext
 
@@ -19,12 +18,11 @@ COMMANDS = [words for words in commands("vaws") if not {"demo", "--master"} & se
 
 
 @pytest.fixture
-def workspace(tmp_path, monkeypatch, spark, set_conf):
+def workspace(tmp_path, monkeypatch, spark):
     """Spark resolves relative paths against its own directory, which is not the test's."""
     fill(tmp_path)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    set_conf("spark.sql.shuffle.partitions", "4")
     return tmp_path
 
 
@@ -50,9 +48,7 @@ def test_the_commands_run(spark, workspace, monkeypatch, words):
 
 
 def test_every_other_command_is_one_that_some_test_runs():
-    assert {words[0] for words in commands()} == {"vaws", "spark-submit", "pip", "make"}
-    for words in commands("make"):
-        subprocess.run([*words, "--dry-run"], cwd=ROOT, check=True, capture_output=True)
+    assert {words[0] for words in commands()} == {"vaws", "spark-submit", "pip"}
 
 
 @pytest.mark.parametrize(

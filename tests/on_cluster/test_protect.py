@@ -22,8 +22,7 @@ EXAMPLES = Path(pyspark.__file__).parent / "examples/src/main/python"
 
 
 @pytest.fixture(autouse=True)
-def protected(spark, set_conf):
-    set_conf("spark.sql.shuffle.partitions", "3")
+def protected(spark):
     assert vaws.protect(spark) is vaws.protect(spark) is spark
 
 

@@ -19,7 +19,8 @@ public class Bound {
     this.fragment = fragment;
     this.top = top;
     boolean isResult = fragment.isLast;
-    SparkPlan body = isResult ? top : Cutter.child(top);
+    boolean endsInTail = isResult && top instanceof CollectTailExec;  // which Spark 3.5 runs as a job
+    SparkPlan body = isResult && !endsInTail ? top : Cutter.child(top);
     if (!isResult && top instanceof CollectLimitExec) body = Fragment.limited(body, ((CollectLimitExec) top).limit());
     if (top instanceof SubqueryExec && ((SubqueryExec) top).maxNumRows().isDefined()) {
       body = Fragment.limited(body, ((Integer) ((SubqueryExec) top).maxNumRows().get()).intValue());
@@ -29,6 +30,7 @@ public class Bound {
     body = (SparkPlan) new Hoister().node(body);
     this.body = (SparkPlan) new CollapseCodegenStages(new java.util.concurrent.atomic.AtomicInteger()).apply(body);
     RDD computed = this.body.execute();
+    if (endsInTail) computed = new Picks.Extremes(computed, ((CollectTailExec) top).limit(), null);
     // Some task has to write the file that holds an empty table's schema.
     boolean needsTask = isWritten && computed.getNumPartitions() == 0;
     rows = needsTask ? computed.context().parallelize(Scala.seqOf(), 1, Unsealed.ROWS) : computed;

@@ -62,7 +62,6 @@ class Canonical {
   /** A projection copies nested values byte for byte, unless they are taken apart first. */
   Object rebuild(Object value, DataType type) {
     if (value == null) return null;
-    if (type instanceof UserDefinedType) return rebuild(value, ((UserDefinedType) type).sqlType());
     if (value instanceof Double && ((Double) value).isNaN()) return nan(Double.valueOf(Double.NaN));
     if (value instanceof Float && ((Float) value).isNaN()) return nan(Float.valueOf(Float.NaN));
     if (type instanceof ArrayType) return elements((ArrayData) value, ((ArrayType) type).elementType());
@@ -85,6 +84,7 @@ class Canonical {
   }
 
   Object part(SpecializedGetters whole, int i, DataType type) {
+    if (type instanceof UserDefinedType) type = ((UserDefinedType) type).sqlType();
     return whole.isNullAt(i) ? null : rebuild(whole.get(i, type), type);
   }
 }
