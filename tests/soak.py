@@ -77,7 +77,9 @@ def window_job(spark, dice, home):
             minute = int((event["time"] - EPOCH).total_seconds() // 60)
             for start in range(minute - 2, minute + 1):
                 ports.setdefault((start, event["source"]), []).append(event["port"])
-    results = runner.results().selectExpr("long(window_start) div 60", "source", "n", "ports")
+    results = runner.results().selectExpr(
+        "unix_seconds(window_start) div 60", "source", "n", "ports"
+    )
     truth = [(*key, len(each), len(set(each))) for key, each in ports.items()]
     assert sorted(map(tuple, results.collect())) == sorted(truth)
 
