@@ -8,6 +8,7 @@ import faulthandler
 import logging
 import os
 import random
+import re
 import shutil
 import sys
 import tempfile
@@ -84,6 +85,17 @@ def window_job(spark, dice, home):
     assert sorted(map(tuple, results.collect())) == sorted(truth)
 
 
+def bytes_in_use(blocks):
+    """Spark keeps a killed executor's directory until the end. Those show by having gone quiet."""
+    files = []
+    for directory, _, names in os.walk(blocks):
+        for name in ".", *names:
+            with suppress(FileNotFoundError):
+                files.append(os.stat(f"{directory}/{name}"))
+    is_live = any(time.time() - file.st_mtime < 60 for file in files)
+    return is_live * sum(file.st_size for file in files)
+
+
 class Soak:
     def __init__(self, spark, home, seed):
         self.spark, self.home, self.seed = spark, home, seed
@@ -146,13 +158,10 @@ class Soak:
     def measure(self):
         sc = self.spark.sparkContext
         sc._jvm.System.gc()
-        runtime, holders = sc._jvm.Runtime.getRuntime(), sc._jsc.sc().statusTracker()
-        memory = sum(each.usedOnHeapStorageMemory() for each in holders.getExecutorInfos())
-        disk = 0
-        for directory, _, names in os.walk(Path(sc._temp_dir).parents[1]):
-            for name in names:
-                with suppress(FileNotFoundError):
-                    disk += Path(directory, name).lstat().st_size
+        runtime, stores = sc._jvm.Runtime.getRuntime(), sc._jsc.sc().getExecutorMemoryStatus()
+        pairs = re.findall(r"\((\d+),(\d+)\)", stores.values().mkString())
+        memory = sum(int(most) - int(free) for most, free in pairs)
+        disk = sum(map(bytes_in_use, Path(sc._temp_dir).parent.glob("executor-*/blockmgr-*")))
         return {
             "Python MB": psutil.Process().memory_info().rss >> 20,
             "heap MB": (runtime.totalMemory() - runtime.freeMemory()) >> 20,

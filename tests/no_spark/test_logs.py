@@ -306,6 +306,7 @@ def test_the_year_holds_as_a_syslog_grows(read):
     assert read(grown, "failures", year=1968)[1]["time"] == after.replace(year=1969)
 
 
+@pytest.mark.parametrize("read", [4096], indirect=True)
 def test_zeek_counts_the_attempts_that_failed(read):
     logins = [(None, 0)] * 1001 + [(False, 3), (True, 1), (True, 3)]
     records = (

@@ -28,6 +28,15 @@ FOR_LONG_WORK = {
     "spark.executor.memory": "2g",
 }
 _NEVER = str(2**31 - 1)
+_LOGGING = """
+rootLogger.level = {level}
+rootLogger.appenderRef.console.ref = console
+appender.console.type = Console
+appender.console.name = console
+appender.console.target = SYSTEM_ERR
+appender.console.layout.type = PatternLayout
+appender.console.layout.pattern = %d %p %c: %m%n%ex
+"""
 
 
 class LocalCluster(SparkSession):
@@ -42,6 +51,9 @@ class LocalCluster(SparkSession):
             home = Path(teardown.enter_context(tempfile.TemporaryDirectory(prefix="vaws-")))
             teardown.callback(ambient.swap, ambient.swap(ambient.NOTHING))
             spark_conf = SparkConf(loadDefaults=False).setAll(_settings(home, executors, conf))
+            (home / "conf").mkdir()
+            level = conf.get("spark.log.level", "WARN")
+            (home / "conf/log4j2.properties").write_text(_LOGGING.format(level=level))
             with _environment(spark_environment(home)):
                 gateway = _launch(spark_conf, home / "driver.log")
                 processes: set[psutil.Process] = set()
@@ -53,7 +65,6 @@ class LocalCluster(SparkSession):
             teardown.callback(context.stop)
             # Once Spark has stopped an executor, its Python workers are no longer descendants.
             teardown.callback(lambda: processes.update(_descendants(gateway)))
-            context.setLogLevel(conf.get("spark.log.level", "ERROR"))
             _lift_limit_per_host(context._jsc.sc())
             session = cls(context)
             session.arguments = executors, dict(conf)

@@ -47,7 +47,7 @@ class Aggregate:
             )
         self._by = [by] if isinstance(by, str) else list(by)
         self._where, self._having, self._measures = where, having, measures
-        self.prunes = monotone and having is not None and bool(self._by)
+        self._prunes = monotone and having is not None and bool(self._by)
         self.columns = [*self._by, *measures]
 
     def __call__(self, events: DataFrame) -> DataFrame:
@@ -72,7 +72,9 @@ class Aggregate:
         return states.repartition(*map(column, self._by)) if self._by else states
 
     def promising(self, states: DataFrame, all_slides: DataFrame) -> DataFrame:
-        """The states of the groups that meet `having` over all these slides together."""
+        """If it is monotone, only the groups that meet `having` over all these slides together."""
+        if not self._prunes:
+            return states
         names = [f"vaws_key{number}" for number in range(len(self._by))]
         groups = self.finished(self.merged(all_slides)).select(*map(quoted, self._by)).toDF(*names)
         same = [column(by).eqNullSafe(F.col(n)) for by, n in zip(self._by, names, strict=True)]

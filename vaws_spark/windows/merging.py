@@ -59,28 +59,25 @@ class Merge:
 
         if len(windows) == 1:  # which needs to read only the slides at its ends
             slides = np.setdiff1d(slides, covered(blocks, block))
-        states, files = self._read(self._slides, slides)
-        inputs, parts = [(files, 1)], [states]
-        if self._blocks.exists and len(blocks):
-            whole, more = self._read(self._blocks, blocks)
-            inputs, parts = [*inputs, (more, block)], [*parts, whole]
-        is_large = not is_small(
-            [f for some, _ in inputs for f in some], min(len(windows), 2 * block)
-        )
-        if is_large and len(windows) > 1:
-            if self._aggregate.prunes:
-                parts = [self._aggregate.promising(part, states) for part in parts]
-            parts = [*map(self._aggregate.by_group, parts)]
-        states = keys.spread(parts[0], _SLIDE, windows.keys, length, _WINDOW)
-        states = states.where(f"{self._own_block} - {_WINDOW} NOT BETWEEN 0 AND {length - block}")
-        for whole in parts[1:]:
-            states = states.union(
-                keys.spread(whole, _SLIDE, windows.keys, length - block + 1, _WINDOW)
-            )
-        states = states if is_large else states.coalesce(1)
-        rows = self._aggregate.finished(self._aggregate.merged(states, _WINDOW), _WINDOW)
+        ends, files = self._read(self._slides, slides)
+        has_blocks = self._blocks.exists and len(blocks)
+        whole, block_files = self._read(self._blocks, blocks) if has_blocks else (None, [])
+        is_large = not is_small(files + block_files, min(len(windows), 2 * block))
+
+        def spread(states: DataFrame, span: int) -> DataFrame:
+            if is_large and len(windows) > 1:
+                states = self._aggregate.by_group(self._aggregate.promising(states, ends))
+            return keys.spread(states, _SLIDE, windows.keys, span, _WINDOW)
+
+        is_at_an_end = f"{self._own_block} - {_WINDOW} NOT BETWEEN 0 AND {length - block}"
+        states = spread(ends, length).where(is_at_an_end)
+        if whole is not None:
+            states = states.union(spread(whole, length - block + 1))
+        merged = self._aggregate.merged(states if is_large else states.coalesce(1), _WINDOW)
+        rows = self._aggregate.finished(merged, _WINDOW)
         rows = keys.stamped(rows, _WINDOW, self._layout, self._aggregate.columns)
-        reach = [(f.first, f.last + span, f.written) for some, span in inputs for f in some]
+        reach = [(f.first, f.last + 1, f.written) for f in files]
+        reach += [(f.first, f.last + block, f.written) for f in block_files]
         return Work(windows, rows, [reach])
 
     def _aggregate_slides(self, slides: Numbers) -> None:
