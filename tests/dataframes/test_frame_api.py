@@ -2,7 +2,7 @@ import threading
 import time
 
 import pytest
-from helpers import eventually, executions, note, notes, only_verified_jobs, rows
+from helpers import eventually, executions, note, notes, only_verified_jobs, rows, spark_before
 from py4j.protocol import Py4JJavaError
 from pyspark.errors import ArithmeticException, PythonException
 from pyspark.sql import DataFrame, DataFrameWriter, GroupedData
@@ -174,7 +174,8 @@ def test_accumulators_in_a_udf_count_once(spark, sc):
 def test_an_error_in_the_query_surfaces_as_in_plain_spark(spark, control, set_conf):
     set_conf("spark.sql.ansi.enabled", "true")
     numbers = vaws.verify(spark.range(0, 4, 1, 2))
-    with pytest.raises(ArithmeticException, match="DIVIDE_BY_ZERO"):
+    wrapped = spark_before("4.0")
+    with pytest.raises(Py4JJavaError if wrapped else ArithmeticException, match="DIVIDE_BY_ZERO"):
         numbers.selectExpr("1 / id").join(numbers.distinct()).collect()
     with pytest.raises(PythonException, match="ZeroDivisionError"):
         numbers.select(F.udf(lambda n: 1 // n)("id")).collect()

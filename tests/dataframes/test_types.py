@@ -54,7 +54,9 @@ def test_every_type_survives_a_dispute(spark, control, vaws_faults):
     assert control.excluded <= liars
 
 
-def test_every_type_survives_a_write(spark, tmp_path):
+def test_every_type_survives_a_write(spark, tmp_path, set_conf):
+    for kind in "datetime", "int96":  # the default from Spark 4 on
+        set_conf(f"spark.sql.parquet.{kind}RebaseModeInWrite", "CORRECTED")
     plain = frame(spark, {**STORABLE, "months": "make_ym_interval(int(id), 3)"})
     vaws.verify(plain).write.parquet(tmp_path / "out")
     stored = spark.read.parquet(str(tmp_path / "out"))
