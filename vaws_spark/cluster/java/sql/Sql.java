@@ -151,9 +151,11 @@ public class Sql {
     List shape = new ArrayList(Arrays.asList(new Object[] {local.schema(), conf.sessionLocalTimeZone(),
         Boolean.valueOf(conf.pandasStructHandlingMode().equals("legacy")),
         Boolean.valueOf(conf.arrowUseLargeVarTypes())}));
+    List forSchema = new ArrayList(shape);
+    if (sc.version().compareTo("4.3") > 0) forSchema.add(Scala.call(ArrowUtils$.MODULE$, "toArrowSchema$default$5"));
     ByteArrayOutputStream header = new ByteArrayOutputStream();
     MessageSerializer.serialize(new WriteChannel(java.nio.channels.Channels.newChannel(header)),
-        (Schema) Scala.call(ArrowUtils$.MODULE$, "toArrowSchema", shape.toArray()));
+        (Schema) Scala.call(ArrowUtils$.MODULE$, "toArrowSchema", forSchema.toArray()));
     if (sc.version().startsWith("3.")) shape.remove(3);
     shape.add(0, ((LocalRelation) local.queryExecution().analyzed()).data().iterator());
     shape.add(2, Long.valueOf(conf.arrowMaxRecordsPerBatch()));
