@@ -11,9 +11,8 @@ from vaws_spark.errors import VawsError
 
 @contextmanager
 def errors_as_messages() -> Iterator[None]:
-    logging.root.disabled = logging.getLogger("py4j.clientserver").disabled = (
-        True  # Py4J logs Ctrl-C
-    )
+    # Py4J logs a traceback for Ctrl-C.
+    logging.root.disabled = logging.getLogger("py4j.clientserver").disabled = True
     try:
         yield
     except (VawsError, OSError) as error:

@@ -12,10 +12,12 @@ from pyspark import SparkContext
 if TYPE_CHECKING:
     from vaws_spark.protection.guard import Guard
 
+Function = Callable[..., Any]
+
 _GO_BETWEENS = "pyspark.", "vaws_spark.protection."
 
 
-def divert(owner: Any, names: str, replacement: Callable[..., Any]) -> None:
+def divert(owner: Any, names: str, replacement: Function) -> None:
     """`replacement` gets the guard and the plain function, and then the arguments of the call.
 
     Names that this release of PySpark lacks are passed over.
@@ -25,7 +27,7 @@ def divert(owner: Any, names: str, replacement: Callable[..., Any]) -> None:
             setattr(owner, name, _diverted(name, original, replacement))
 
 
-def _diverted(name: str, original: Any, replacement: Callable[..., Any]) -> Any:
+def _diverted(name: str, original: Any, replacement: Function) -> Any:
     is_property = isinstance(original, property | cached_property)
 
     def plain(*arguments: Any, **keywords: Any) -> Any:

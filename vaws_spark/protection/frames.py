@@ -1,21 +1,18 @@
 """A DataFrame stays plain, and is verified by each action. So views and functions take it."""
 
-from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
 import pyspark
 from pyspark.sql import DataFrameReader, GroupedData, SparkSession
 
-from vaws_spark.protection.diversion import divert
+from vaws_spark.protection.diversion import Function, divert
 from vaws_spark.protection.guard import Guard
 from vaws_spark.queries import statements
 from vaws_spark.queries.frame import pivot_values
 from vaws_spark.queries.held import Held
 from vaws_spark.replication.callsite import call_site
 from vaws_spark.replication.rdd import VerifiedRDD
-
-Function = Callable[..., Any]
 
 _ACTIONS = """
     collect toPandas toArrow count take tail head first isEmpty show toLocalIterator foreach

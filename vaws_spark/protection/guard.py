@@ -18,11 +18,11 @@ class Guard:
     def __init__(self, control: Controller) -> None:
         self._control, self._lock = control, threading.Lock()
         self._lent: list[tuple[Any, Held]] = []  # each with a weak reference to its plain stand-in
-        control.engine.bridge.scheduler.watchPlainJobs(True)
+        control.engine.watch_plain_jobs(True)
 
     def lift(self) -> None:
         self._control.guard = None
-        self._control.engine.bridge.scheduler.watchPlainJobs(False)
+        self._control.engine.watch_plain_jobs(False)
         self.bench.caches = None
 
     def note_plain_jobs(self) -> None:

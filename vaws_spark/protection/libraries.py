@@ -1,6 +1,5 @@
 """Streams, MLlib and delta-spark, which run jobs that no DataFrame action leads to."""
 
-from collections.abc import Callable
 from importlib.util import find_spec
 from pkgutil import resolve_name
 from typing import Any, NoReturn
@@ -8,13 +7,11 @@ from typing import Any, NoReturn
 from pyspark.sql.streaming import DataStreamWriter
 
 from vaws_spark.errors import UnsupportedOperationError
-from vaws_spark.protection.diversion import divert
+from vaws_spark.protection.diversion import Function, divert
 from vaws_spark.protection.frames import frame_class
 from vaws_spark.protection.guard import Guard
 from vaws_spark.queries.streams import DeltaSink, verified_batch
 from vaws_spark.replication.callsite import call_site
-
-Function = Callable[..., Any]
 
 # Many calls of these run no job, such as a feature transformer's, and those go through.
 _JOBLESS = {

@@ -1,17 +1,15 @@
 """An RDD stays plain through its narrow steps, and is verified from the first that is not one."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from pyspark import RDD, SparkContext
 
-from vaws_spark.protection.diversion import divert
+from vaws_spark.protection.diversion import Function, divert
 from vaws_spark.protection.guard import Guard
 from vaws_spark.replication.plan import combine
 from vaws_spark.replication.rdd import VerifiedRDD
 from vaws_spark.replication.refusals import REFUSED
-
-Function = Callable[..., Any]
 
 # PySpark builds all its other shuffles and actions on these.
 _BOUNDARIES = """

@@ -45,6 +45,7 @@ class Engine:
         self.stage_numbers, self.job_numbers = count(1), count(1)
         self.max_failures: int = self.bridge.scheduler.maxTaskFailures()
         self.memory = self.bridge.sc.emptyRDD()._memory_limit() << 19  # half, in bytes
+        self._watches_plain_jobs = False
         self.banned: set[str] = set()  # convicted other than under `observe`
         self.wanted: set[str] = set()  # convicted in the ledger, and not seen here yet
         self.reread_settings()
@@ -75,7 +76,13 @@ class Engine:
             names = {DRIVER} if fleet.is_local else self.settings.trusted_hosts
             self.roster.update(fleet.slots_by_domain(), fleet.domains_named(names))
 
+    def watch_plain_jobs(self, watch: bool) -> None:
+        self.bridge.scheduler.watchPlainJobs(watch)
+        self._watches_plain_jobs = watch
+
     def note_plain_jobs(self) -> None:
+        if not self._watches_plain_jobs:
+            return
         with self.lock:
             for entry in filter(None, self.bridge.scheduler.takePlainJobs().split("\0")):
                 number, name = entry.split(" ", 1)
