@@ -15,7 +15,7 @@ for release; do
         install() { pip install --quiet --disable-pip-version-check "$@"; }
         install "pyspark==$release"
         before=$(pip freeze | grep '^pyspark==')
-        install "vaws-spark[delta] @ git+file://$root"
+        install "vaws-spark[delta] @ git+file://localhost$root"
         [[ $(pip freeze | grep '^pyspark==') == "$before" ]]
         echo "== $before"
         vaws demo | grep 'Excluded: executor'
