@@ -121,6 +121,22 @@ def test_what_deltalake_cannot_do_as_delta_spark_would_is_refused(spark):
     assert spark.sql("DESCRIBE HISTORY cities").count() == 1
 
 
+def test_under_protect_delta_sparks_own_writes_are_refused(spark, path):
+    from delta.tables import DeltaTable  # it comes with the jar
+
+    numbers(spark, 0, 4).write.save(path, "delta")
+    table = DeltaTable.forPath(spark, path)
+    merge = table.merge(spark.range(1).toDF("n"), "id = n").whenMatchedDelete()
+    vaws.protect(spark)
+    try:
+        for write in table.delete, merge.execute, lambda: table.update(set={"id": "9"}):
+            with pytest.raises(vaws.UnsupportedOperationError, match="would run it unverified"):
+                write()
+    finally:
+        vaws.controller(spark).guard.lift()
+    assert rows(spark.read.load(path, "delta")) == rows(numbers(spark, 0, 4))
+
+
 def test_a_stream_from_delta_needs_a_starting_version(spark, path, tmp_path):
     numbers(spark, 0, 10).write.save(path, "delta")
 

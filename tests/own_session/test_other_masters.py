@@ -4,6 +4,7 @@ import sys
 from types import SimpleNamespace
 
 import pytest
+from examples import ROOT
 from helpers import COUNTS, count_words, executions
 from pyspark.sql import SparkSession
 
@@ -49,6 +50,19 @@ spark.stop()
 """
     output = subprocess.check_output([sys.executable, "-c", program], text=True)
     assert output.count("Spark Connect gives no access") == 2
+
+
+@pytest.mark.usefixtures("spark_home")
+def test_an_unchanged_script_is_stopped_when_it_opens_a_connect_session(tmp_path):
+    (script := tmp_path / "etl.py").write_text(
+        "from pyspark.sql import SparkSession\n"
+        "SparkSession.builder.remote('local[1]').getOrCreate()\n"
+        "print('went on')\n"
+    )
+    command = [sys.executable, ROOT / "jobs/run.py", script]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "Spark Connect gives no access" in done.stderr
 
 
 def test_kubernetes_requires_a_mapping():

@@ -24,10 +24,12 @@ def submitted(options: Sequence[str]) -> SparkSession:
     quiet = ["--conf", "spark.ui.showConsoleProgress=false", "--conf", "spark.log.level=ERROR"]
     os.environ["PYSPARK_SUBMIT_ARGS"] = shlex.join([*quiet, *options, "pyspark-shell"])
     os.environ.setdefault("PYSPARK_DRIVER_PYTHON", sys.executable)
+    print("Starting Spark. A master that does not answer gets a minute.", file=sys.stderr)
     try:
         return SparkSession.builder.appName("vaws").getOrCreate()
     except (Py4JError, RuntimeError) as error:
         cause = getattr(error, "java_exception", error)
         raise ClusterError(
-            f"Spark did not start ({cause}). Check the master's URL, and that Java is 17 or later."
+            f"Spark did not start ({cause}). Check the master's URL, spark.authenticate and its "
+            "secret, and that Java is 17 or later."
         ) from error

@@ -3,13 +3,12 @@
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, cast
 
-from pyspark.errors import AnalysisException
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
 from vaws_spark.errors import WriteError
-from vaws_spark.queries import columns
+from vaws_spark.queries import columns, jvm
 from vaws_spark.queries.delta_reads import FILE, listing, read_files, schema_of
 from vaws_spark.queries.files import write_files
 from vaws_spark.queries.frame import VerifiedDataFrame
@@ -90,7 +89,7 @@ def _overwriting(
 ) -> tuple[DataFrame, Removals]:
     """The rows to write, and which files they replace: all of them, if that is None."""
     if request.replace_where is not None:
-        rows, touched = _replace_where(rows, F.expr(request.replace_where), log, path)
+        rows, touched = _replace_where(rows, request.replace_where, log, path)
         return rows, lambda _: touched
     if request.is_dynamic and log.partition_by:
         return rows, lambda files: log.files_in({file.partition for file in files})
@@ -98,16 +97,14 @@ def _overwriting(
 
 
 def _replace_where(
-    rows: Any, condition: Column, log: delta.DeltaLog, path: str
+    rows: Any, text: str, log: delta.DeltaLog, path: str
 ) -> tuple[DataFrame, list[str]]:
     """A file with any row to replace is removed, and its other rows are written again."""
     spark, schema, files = rows.sparkSession, rows.schema, log.files()
-    try:
-        return rows, [
-            row[FILE] for row in listing(rows._bench, spark, log, files).where(condition).collect()
-        ]
-    except AnalysisException:
-        pass  # it needs more than the partition columns
+    condition = F.expr(text)
+    if jvm.columns_named(spark, text) <= {name.lower() for name in log.partition_by}:
+        whole = listing(rows._bench, spark, log, files).where(condition)
+        return rows, [row[FILE] for row in whole.collect()]
 
     def read(names: Collection[str]) -> DataFrame:
         return read_files(rows._bench, spark, log, path, {name: files[name] for name in names})

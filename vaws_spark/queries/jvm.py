@@ -174,6 +174,11 @@ def parse(spark: SparkSession, text: str) -> Any:
     return spark._jsparkSession.sessionState().sqlParser().parsePlan(text)
 
 
+def columns_named(spark: SparkSession, expression: str) -> set[str]:
+    parsed = spark._jsparkSession.sessionState().sqlParser().parseExpression(expression)
+    return {name.name().strip("`").lower() for name in items(parsed.references().toSeq())}
+
+
 def detached(result: DataFrame) -> DataFrame:
     """The rows that a command gave, as a local table that shows no trace of the command."""
     spark, java = result.sparkSession, result._jdf

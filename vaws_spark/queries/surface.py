@@ -12,7 +12,7 @@ _TRANSFORMATIONS = """
     lateralJoin limit mapInArrow mapInPandas melt nearestByJoin offset orderBy randomSplit
     repartition repartitionById repartitionByRange replace rollup sample sampleBy select selectExpr
     sort sortWithinPartitions subtract summary to toDF union unionAll unionByName unpivot where
-    withColumn withColumnRenamed withColumns withColumnsRenamed withMetadata withWatermark
+    withColumn withColumnRenamed withColumns withColumnsRenamed withMetadata withWatermark zip
     colRegex metadataColumn printSchema isLocal sameSemantics semanticHash __getitem__
 """
 LAZY = _TRANSFORMATIONS.split()
