@@ -43,6 +43,8 @@ bench: setup
 	$(BIN)/python benchmarks/frames.py
 	$(BIN)/python benchmarks/slides.py
 	$(BIN)/python benchmarks/interfaces.py
+	$(BIN)/python benchmarks/blooms.py
+	$(BIN)/python benchmarks/bloom_notes.py
 	$(BIN)/python benchmarks/scaling.py
 	$(BIN)/python benchmarks/liars.py
 	$(BIN)/python benchmarks/policies.py

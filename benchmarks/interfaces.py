@@ -28,7 +28,7 @@ from pyspark.sql import functions as F
 from ratios import STOCK_JVM
 
 import vaws_spark as vaws
-from vaws_spark import detect
+from vaws_spark import detect, windows
 from vaws_spark.cluster.runtime import spark_environment
 
 ROOT = Path(__file__).parents[1]
@@ -98,7 +98,7 @@ def in_process(spark: SparkSession, mode: str, words: list[str]) -> None:
         guard.lift()
 
 
-def backlog(spark: SparkSession, home: Path, mode: str) -> None:
+def backlog(spark: SparkSession, home: Path, mode: str, wrap: Any = lambda f: f) -> None:
     """A general function on each half hour, every five minutes, from the file to a table."""
 
     def busiest(events: DataFrame, *keys: Any) -> DataFrame:
@@ -107,11 +107,11 @@ def backlog(spark: SparkSession, home: Path, mode: str) -> None:
     spark.conf.set("spark.vaws.mode", mode)
     visits = spark.read.parquet(f"{home}/visits")
     if mode == "off":
-        windows = F.window("time", "30 minutes", "5 minutes")
-        return busiest(visits, windows).write.parquet(f"{home}/out")
+        spans = F.window("time", "30 minutes", "5 minutes")
+        return busiest(visits, spans).write.parquet(f"{home}/out")
     table = vaws.WindowTable(spark, home / "out/table", "30m", "5m")
     table.ingest(visits, "all")
-    table.run(busiest, home / "out/results")
+    table.run(wrap(busiest), home / "out/results")
 
 
 def main() -> None:
@@ -147,6 +147,9 @@ def main() -> None:
                         compare(f"api {name} {size}", home, plain, ours, rounds)
                     off, on = (partial(backlog, spark, home, mode) for mode in ("off", "enforce"))
                     compare(f"api windows {size}", home, off, on)
+                    compare(
+                        f"api together {size}", home, off, partial(on, windows.Together), rounds
+                    )
 
         env = {**os.environ, **spark_environment(Path(directory))}
         Path(directory, "python").symlink_to(Path(directory, "jars").resolve().with_name("python"))

@@ -50,8 +50,8 @@ def fill(directory):
     pq.write_table(pa.table({"word": WORDS}), directory / "orders/one.parquet")
     flows = pa.Table.from_pylist(PROBES).rename_columns(["ts", "source", "port"])
     pq.write_table(flows.append_column("bytes", flows["port"]), directory / "monday/one.parquet")
-    zeek = "#separator \\x09\n#fields\tts\tid.orig_h\tid.resp_p\n" + "".join(
-        "{time}\t{source}\t{port}\n".format(**probe) for probe in PROBES
+    zeek = "#separator \\x09\n#fields\tts\tid.orig_h\tid.resp_p\torig_bytes\n" + "".join(
+        "{time}\t{source}\t{port}\t60\n".format(**probe) for probe in PROBES
     )
     (directory / "conn.log").write_text(zeek)
     (directory / "conn.log.gz").write_bytes(gzip.compress(zeek.encode()))

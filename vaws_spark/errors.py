@@ -45,5 +45,9 @@ class LogError(VawsError):
     """A log file cannot be read, or could be read in two ways."""
 
 
+class SketchError(VawsError):
+    """A sketch was given keys that it cannot take, or bytes that do not hold one."""
+
+
 class UnverifiedOutputError(VawsError):
     """No executor wrote a file that read back as what was computed."""

@@ -126,8 +126,14 @@ def test_the_watermark_waits_for_the_slowest_source_that_is_still_sending():
     assert watermark([slow, Clock(9, 90, ended=True)], now=100, quiet=100) == FAR
 
 
+def scans(*hits):
+    names = "source", "window_start", "window_end", "count"
+    rows = [dict(zip(names, (who, *TEN_BY_ONE.bounds(w), n), strict=True)) for who, w, n in hits]
+    return [incident for incident, _ in incidents("scan", rows, timedelta(minutes=1))]
+
+
 def test_an_alert_that_failed_is_tried_again_and_one_that_went_out_is_not(tmp_path):
-    found = incidents("scan", [(who, *TEN_BY_ONE.bounds(0), 1) for who in "ab"], timedelta(0))
+    found = scans(("a", 0, 1), ("b", 0, 1))
     heard = []
     Herald(tmp_path / "told", lambda i: heard.append({"b": "b"}[i.source])).tell(found)
     Herald(tmp_path / "told", lambda i: heard.append(i.source)).tell(found)
@@ -135,12 +141,8 @@ def test_an_alert_that_failed_is_tried_again_and_one_that_went_out_is_not(tmp_pa
 
 
 def test_consecutive_windows_are_one_incident_whose_id_outlives_its_growth():
-    def find(*hits):
-        rows = [(who, *TEN_BY_ONE.bounds(window), count) for who, window, count in hits]
-        return incidents("scan", rows, timedelta(minutes=1))
-
-    worst, later, other = find(("a", 1, 9), ("a", 0, 5), ("a", 2, 9), ("a", 4, 7), ("b", 3, 6))
+    worst, later, other = scans(("a", 1, 9), ("a", 0, 5), ("a", 2, 9), ("a", 4, 7), ("b", 3, 6))
     assert (worst.peak, worst.peak_start, worst.windows) == (9, as_datetime(MINUTE), 3)
     assert (worst.start, worst.end) == (as_datetime(0), as_datetime(12 * MINUTE))
     assert len({worst.id, later.id, other.id}) == 3
-    assert worst.id == find(("a", 0, 5))[0].id
+    assert worst.id == scans(("a", 0, 5))[0].id

@@ -23,7 +23,7 @@ def utc(*parts):
 A, B = "192.0.2.1", "198.51.100.7"
 WHEN = utc(2024, 1, 13, 15, 4, 5)
 EPOCH = int(WHEN.timestamp())
-FLOW = {"time": WHEN, "source": A, "destination": B, "port": 443, "failures": None, "problem": None}
+FLOW = dict.fromkeys(SCHEMA.names) | {"time": WHEN, "source": A, "destination": B, "port": 443}
 HEADER = "time,src,dst,port\n"
 ROW = f"2024-01-13 15:04:05,{A},{B},443\n"
 ZEEK = (
@@ -365,3 +365,30 @@ def test_growth_keeps_the_first_rows(read, lines, length):
 def test_a_user_name_cannot_shift_the_blame(read, pieces):
     log = syslog(f"Failed password for invalid user {''.join(pieces)} from 2001:db8::9 port 1 ssh2")
     assert column(read(log, "failures"), "source") == ["2001:db8::9"]
+
+
+@pytest.mark.parametrize(
+    ("names", "values", "size"),
+    [
+        ("Bytes", "1500.0", 1500),
+        ("TotBytes;SrcBytes", "1,500;7", 1500),
+        ("bytes", "1.5 M", 1_500_000),
+        ("orig_bytes;resp_bytes", "100;20", 120),
+        ("orig_bytes;resp_bytes", "-;-", 0),
+        ("TotLen Fwd Pkts;TotLen Bwd Pkts", "1 000;2", 1002),
+    ],
+)
+def test_bytes_are_a_total_or_both_directions(read, names, values, size):
+    assert column(read(f"ts;src;{names}\n{EPOCH};{A};{values}\n", "bytes"), "bytes") == [size]
+
+
+def test_bytes_that_are_missing_or_ambiguous_are_named(read):
+    text = "ts;src;bytes\n" + "".join(f"{EPOCH};{A};{size}\n" for size in ("1", "1.500", "", "-4"))
+    assert column(read(text, "bytes"), "problem") == [
+        None,
+        "line 3: the count of bytes '1.500' cannot be read",
+        "line 4: no count of bytes",
+        "line 5: the count of bytes '-4' cannot be read",
+    ]
+    with pytest.raises(LogError, match="no bytes column"):
+        read(HEADER + ROW, "bytes")

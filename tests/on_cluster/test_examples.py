@@ -42,9 +42,8 @@ def test_the_commands_run(spark, workspace, monkeypatch, words):
         vaws.verify(spark.range(0, 1, 1, 1)).write.parquet(str(workspace / words[2]))
     done = CliRunner().invoke(app, [word.replace("10.0.0.7", "b") for word in words[1:]])
     assert done.exit_code == 0, done.output
-    assert {"port-scan": SCANNER, "brute-force": GUESSER}.get(
-        "".join(words[2:3]), ""
-    ) in done.output
+    if words[1] == "detect":
+        assert (GUESSER if words[2] == "brute-force" else SCANNER) in done.output
 
 
 def test_every_other_command_is_one_that_some_test_runs():

@@ -78,7 +78,12 @@ def test_the_local_properties_need_no_cluster(submit):
 
 
 @pytest.mark.parametrize(
-    ("job", "found"), [("port_scan", [SCANNER, "120"]), ("brute_force", [GUESSER, "21"])]
+    ("job", "found"),
+    [
+        ("port_scan", [SCANNER, "120"]),
+        ("brute_force", [GUESSER, "21"]),
+        ("detect", [SCANNER, "2026-01-01"]),
+    ],
 )
 def test_detections(submit, job, found):
     assert submit(SUBMITS[f"jobs/{job}.py"]).splitlines()[1].split()[:2] == found

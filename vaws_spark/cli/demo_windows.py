@@ -8,7 +8,7 @@ from pyspark.sql import functions as F
 
 from vaws_spark import detect
 from vaws_spark.api import controller, local_cluster
-from vaws_spark.cli.detect import table
+from vaws_spark.cli.findings import table
 
 _LIAR, _SCANNER = "1", "203.0.113.66"
 _FLOWS, _PROBES, _THRESHOLD = 60_000, 120, 100

@@ -1,22 +1,13 @@
-"""`vaws detect port-scan` and `vaws detect brute-force`."""
+"""`vaws detect`: the commands and their options."""
 
-import json
-import logging
-from collections.abc import Callable
-from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
-from vaws_spark.cli.messages import errors_as_messages
+from vaws_spark.cli.findings import find_and_print
 
-if TYPE_CHECKING:
-    from vaws_spark.detect import Detector, Incident
-
-_LONG_BYTES = 50 << 20
-
-app = typer.Typer(no_args_is_help=True, help="Find attacks in log files, verified.")
+app = typer.Typer(no_args_is_help=True, help="Find attacks and heavy flows in logs, verified.")
 
 Files = Annotated[
     list[Path],
@@ -36,6 +27,12 @@ Columns = Annotated[
 Zone = Annotated[str, typer.Option(help="Of times that name none.")]
 Year = Annotated[int | None, typer.Option(help="Of a syslog's first line.")]
 TimeFormat = Annotated[str | None, typer.Option(help="As for strptime, or s, ms, us or ns.")]
+History = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE", dir_okay=False, help="A sketch of earlier runs, and then this one."
+    ),
+]
 
 
 @app.command()
@@ -54,7 +51,7 @@ def port_scan(
 ) -> None:
     """Find sources that touch many distinct destination ports, or hosts."""
     options = _options(column, timezone, year, time_format)
-    _run(
+    find_and_print(
         lambda detect: detect.port_scans(threshold, count=count, window=window, slide=slide),
         files,
         out,
@@ -78,7 +75,7 @@ def brute_force(
 ) -> None:
     """Find sources with many failed logins."""
     options = _options(column, timezone, year, time_format)
-    _run(
+    find_and_print(
         lambda detect: detect.brute_force(threshold, window=window, slide=slide),
         files,
         out,
@@ -87,20 +84,84 @@ def brute_force(
     )
 
 
-def table(incidents: "list[Incident]", unit: str) -> str:
-    from vaws_spark.audit.report import aligned
+@app.command()
+def heavy_flows(
+    files: Files,
+    window: str = "10m",
+    slide: str = "1m",
+    threshold: Annotated[str, typer.Option(metavar="SHARE", help="Such as 0.04 or 4%.")] = "4%",
+    by: Annotated[
+        Literal["source", "pair", "service"],
+        typer.Option(help="A flow is a source's, or with a destination, or with its port too."),
+    ] = "pair",
+    out: Out = None,
+    as_json: Json = False,
+    column: Columns = None,
+    timezone: Zone = "UTC",
+    year: Year = None,
+    time_format: TimeFormat = None,
+) -> None:
+    """Find flows with more than a share of a window's bytes."""
+    try:
+        share = float(threshold[:-1] + "e-2" if threshold.endswith("%") else threshold)
+    except ValueError:
+        raise typer.BadParameter(f"--threshold takes 0.04 or 4%, not {threshold!r}.") from None
+    options = _options(column, timezone, year, time_format)
+    find_and_print(
+        lambda detect: detect.heavy_flows(share, by=by, window=window, slide=slide),
+        files,
+        out,
+        as_json,
+        options,
+    )
 
-    rows = [
-        [
-            i.source,
-            f"{i.peak:,}",
-            *(f"{t:%Y-%m-%d %H:%M:%S}" for t in (i.peak_start, i.start, i.end)),
-            i.id,
-        ]
-        for i in incidents
-    ]
-    names = ["source", f"peak {unit}", "in the window from", "start (UTC)", "end", "id"]
-    return aligned([names, *rows])
+
+@app.command()
+def new_sources(
+    files: Files,
+    window: str = "10m",
+    history: History = None,
+    out: Out = None,
+    as_json: Json = False,
+    column: Columns = None,
+    timezone: Zone = "UTC",
+    year: Year = None,
+    time_format: TimeFormat = None,
+) -> None:
+    """Find sources that were in no earlier window."""
+    options = _options(column, timezone, year, time_format)
+    find_and_print(
+        lambda detect: detect.new_sources(window=window), files, out, as_json, options, history
+    )
+
+
+@app.command()
+def common_sources(
+    files: Files,
+    window: str = "10m",
+    threshold: Annotated[
+        int | None,
+        typer.Option(help="Report a source in more than this many. By default half, up to 10."),
+    ] = None,
+    per: Annotated[Literal["window", "log"], typer.Option(help="What to count.")] = "window",
+    history: History = None,
+    out: Out = None,
+    as_json: Json = False,
+    column: Columns = None,
+    timezone: Zone = "UTC",
+    year: Year = None,
+    time_format: TimeFormat = None,
+) -> None:
+    """Find sources that recur across many windows, or logs."""
+    options = _options(column, timezone, year, time_format)
+    find_and_print(
+        lambda detect: detect.common_sources(threshold, per=per, window=window),
+        files,
+        out,
+        as_json,
+        options,
+        history,
+    )
 
 
 def _options(
@@ -110,39 +171,3 @@ def _options(
         raise typer.BadParameter(f"--column takes OURS=THEIRS, such as port=dpt, not {bad[0]!r}.")
     pairs = dict(pair.split("=", 1) for pair in columns or ())
     return {"columns": pairs, "timezone": zone, "year": year, "time_format": form}
-
-
-def _run(
-    choose: Callable[[Any], "Detector"],
-    files: list[Path],
-    out: str | None,
-    as_json: bool,
-    options: dict[str, Any],
-) -> None:
-    logging.getLogger("vaws_spark.windows").setLevel(logging.ERROR)  # the summary says it
-    with errors_as_messages():
-        from vaws_spark import api, detect, logs
-        from vaws_spark.audit.events import plain
-        from vaws_spark.audit.report import printable
-        from vaws_spark.cli.sessions import session
-        from vaws_spark.cluster.local import FOR_LONG_WORK
-        from vaws_spark.windows.runner import listed
-
-        detector = choose(detect)
-        for file in files:  # most mistakes show at once, before Spark has taken time to start
-            next(logs.read_log(file, detector.needs, logs.LogOptions(**options)), None)
-        is_long = sum(file.stat().st_size for file in files) > _LONG_BYTES
-        with session(FOR_LONG_WORK if is_long else {}) as spark:
-            found = detector.find(spark, files, out=out, **options)
-            report = api.controller(spark).report()
-    if as_json:
-        for incident in found.incidents:
-            typer.echo(json.dumps(asdict(incident), default=plain))
-    elif found.incidents:
-        typer.echo(table(found.incidents, detector.unit) + "\n")
-    summary = [f"Incidents: {len(found.incidents):,}. Events: {found.events:,}."]
-    if found.status.rejected:
-        summary += [f"Rejected: {sum(found.status.rejected.values()):,}, such as"]
-        summary += [f"  {printable(p)}" for p in found.problems or [listed(found.status.rejected)]]
-    summary.append(str(report) if report.convictions else report.headline())
-    typer.echo("\n".join(summary), err=as_json)

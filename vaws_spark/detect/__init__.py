@@ -1,6 +1,19 @@
-"""Finding port scans and brute-force logins in sliding windows. See docs/detections.md."""
+"""Finding attacks, heavy flows and notable sources in logs. See docs/detections.md."""
 
 from vaws_spark.detect.detections import Detector, brute_force, port_scans
+from vaws_spark.detect.heavy import HeavyFlow, heavy_flows
 from vaws_spark.detect.incidents import Incident
+from vaws_spark.detect.sources import CommonSource, NewSource, common_sources, new_sources
 
-__all__ = ["Detector", "Incident", "brute_force", "port_scans"]
+__all__ = [
+    "CommonSource",
+    "Detector",
+    "HeavyFlow",
+    "Incident",
+    "NewSource",
+    "brute_force",
+    "common_sources",
+    "heavy_flows",
+    "new_sources",
+    "port_scans",
+]

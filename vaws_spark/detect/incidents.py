@@ -5,8 +5,13 @@ import logging
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from typing import Any
 
 from vaws_spark.storage.places import Place
+
+Hit = dict[str, Any]  # a row of a results table
+
+_FLOW = "source", "destination", "port"
 
 logger = logging.getLogger("vaws_spark")
 
@@ -44,19 +49,22 @@ class Herald:
             self._path.write_bytes("\n".join(self._told).encode())
 
 
-def incidents(
-    kind: str, hits: Iterable[tuple[str, datetime, datetime, int]], slide: timedelta
-) -> list[Incident]:
-    """`hits` are sources, each with a window's bounds and its count. The worst comes first."""
-    found: list[Incident] = []
-    for source, start, end, count in sorted(hits):
-        last = found[-1] if found else None
-        if last and last.source == source and last.end + slide == end:
-            peak = (count, start) if count > last.peak else (last.peak, last.peak_start)
-            found[-1] = replace(
-                last, peak=peak[0], peak_start=peak[1], end=end, windows=last.windows + 1
-            )
+def incidents(kind: str, hits: Iterable[Hit], slide: timedelta) -> list[tuple[Incident, Hit]]:
+    """Each with the hit that is its peak. The worst comes first."""
+    found: list[tuple[Incident, Hit]] = []
+    for hit in sorted(hits, key=lambda hit: (_who(hit), hit["window_start"])):
+        start, end, count = hit["window_start"], hit["window_end"], hit["count"]
+        last, peak = found[-1] if found else (None, hit)
+        if last and _who(peak) == _who(hit) and last.end + slide == end:
+            if count > last.peak:
+                last, peak = replace(last, peak=count, peak_start=start), hit
+            found[-1] = replace(last, end=end, windows=last.windows + 1), peak
         else:
-            name = hashlib.sha256(f"{kind}\n{source}\n{start.isoformat()}".encode()).hexdigest()
-            found.append(Incident(name[:16], kind, source, count, start, start, end, 1))
-    return sorted(found, key=lambda each: (-each.peak, each.start, each.source))
+            name = hashlib.sha256(f"{kind}\n{_who(hit)}\n{start.isoformat()}".encode()).hexdigest()
+            first = Incident(name[:16], kind, hit["source"], count, start, start, end, 1)
+            found.append((first, hit))
+    return sorted(found, key=lambda each: (-each[0].peak, each[0].start, _who(each[1])))
+
+
+def _who(hit: Hit) -> str:
+    return "\n".join(str(hit[name]) for name in _FLOW if name in hit)

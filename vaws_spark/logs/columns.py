@@ -6,8 +6,15 @@ from dataclasses import dataclass
 from vaws_spark.errors import LogError
 from vaws_spark.logs.aliases import ALIASES, folded
 from vaws_spark.logs.options import Needs, option
+from vaws_spark.logs.sizes import DIRECTIONS
 
-LOGIN_COLUMNS = ("failures", "attempts", "outcome")
+_ANY_OF = {"failures": ("failures", "attempts", "outcome"), "bytes": (*DIRECTIONS, "bytes")}
+_RIVALS = {
+    "failures": {"outcome"},
+    "outcome": {"failures"},
+    "attempts": {"failures"},
+    "bytes": set(DIRECTIONS),
+}
 _NAMES_SHOWN = 100
 
 
@@ -24,7 +31,7 @@ class Wanted:
         for ours, aliases in ALIASES.items():
             if (choice := self.chosen.get(ours)) is not None:
                 matches = [choice if choice in names else by_folded.get(folded(choice))]
-            elif ours in LOGIN_COLUMNS and not self._looks_for_login(ours):
+            elif not self._looks_for(ours):
                 continue
             else:
                 matches = [by_folded.get(alias) for alias in aliases if alias not in taken]
@@ -33,7 +40,7 @@ class Wanted:
         return found
 
     def missing(self, found: Collection[str]) -> list[str]:
-        needed = LOGIN_COLUMNS if self.needs == "failures" else (self.needs,)
+        needed = _ANY_OF.get(self.needs, (self.needs,))
         groups = [*((ours,) for ours in self.chosen), ("date", "time"), ("source",), needed]
         return [group[-1] for group in groups if not any(ours in found for ours in group)]
 
@@ -55,7 +62,8 @@ class Wanted:
                 f"Choose one with {option('columns', f'{ours}=NAME')}."
             )
 
-    def _looks_for_login(self, ours: str) -> bool:
+    def _looks_for(self, ours: str) -> bool:
         """One that the caller chose is not overruled by another that we find."""
-        rivals = {"failures", "outcome"} if ours == "failures" else {"failures"}
-        return self.needs == "failures" and not rivals & self.chosen.keys()
+        if any(ours in group for needs, group in _ANY_OF.items() if needs != self.needs):
+            return False
+        return not _RIVALS.get(ours, set()) & self.chosen.keys()

@@ -26,11 +26,11 @@ _PROTOCOLS_WITHOUT_PORTS = re.compile(
 
 
 def read_addresses(text: pa.Array) -> pa.Array:
-    return _read(text, _PLAIN_ADDRESS, _address, pa.string())
+    return read_values(text, _PLAIN_ADDRESS, _address, pa.string())
 
 
 def read_ports(text: pa.Array) -> pa.Array:
-    ports = _read(text, r"^\d{1,5}$", _port, pa.int32())
+    ports = read_values(text, r"^\d{1,5}$", _port, pa.int32())
     return pc.if_else(pc.less_equal(ports, 65535), ports, None)
 
 
@@ -50,7 +50,9 @@ def whole_number(text: str) -> int | None:
     return int(re.sub(r"\D", "", parts[1])) if parts else None
 
 
-def _read(text: pa.Array, plain: str, read: Callable[[str], Any], kind: pa.DataType) -> pa.Array:
+def read_values(
+    text: pa.Array, plain: str, read: Callable[[str], Any], kind: pa.DataType
+) -> pa.Array:
     """Only the values that are not plain go through Python."""
     is_plain = pc.match_substring_regex(text, plain)
     others = map_distinct(pc.if_else(is_plain, None, text), read, kind)

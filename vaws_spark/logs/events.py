@@ -8,6 +8,7 @@ from vaws_spark.logs.endpoints import have_no_port, read_addresses, read_ports
 from vaws_spark.logs.options import Needs
 from vaws_spark.logs.outcomes import read_failures
 from vaws_spark.logs.rows import Rows, mask
+from vaws_spark.logs.sizes import read_sizes
 from vaws_spark.logs.times import TIME, Times
 
 SCHEMA = pa.schema(
@@ -17,6 +18,7 @@ SCHEMA = pa.schema(
         ("destination", pa.string()),
         ("port", pa.int32()),
         ("failures", pa.int32()),
+        ("bytes", pa.int64()),
         ("problem", pa.string()),
     ]
 )
@@ -31,19 +33,21 @@ def to_events(rows: Rows, needs: Needs, times: Times) -> pa.RecordBatch:
     # To Zeek an ICMP code is a port. Argus has an id there, in hex, which each ping would change.
     is_code = mask(pc.match_substring_regex(text["port"], r"^\d{1,3}$"))
     port = pc.if_else(has_no_port & ~is_code, None, read_ports(text["port"]))
-    failures = pa.nulls(len(rows), pa.int32())
+    failures, sizes = pa.nulls(len(rows), pa.int32()), pa.nulls(len(rows), pa.int64())
 
     rows.reject(mask(source.is_null()), "source", text["source"])
     if needs == "port":
         rows.reject(mask(port.is_null()) & ~has_no_port, needs, text[needs])
     elif needs == "destination":
         rows.reject(mask(destination.is_null()), needs, text[needs])
-    else:
+    elif needs == "failures":
         failures = read_failures(rows)
+    elif needs == "bytes":
+        sizes = read_sizes(rows)
 
     problem = _problems(rows)
     time = pc.if_else(problem.is_null(), time, None)
-    events = pa.record_batch([time, source, destination, port, failures, problem], schema=SCHEMA)
+    events = pa.record_batch([time, source, destination, port, failures, sizes, problem], SCHEMA)
     if needs == "failures":
         return events.filter(mask(problem.is_valid()) | mask(pc.greater(failures, 0)))
     return events

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from vaws_spark.errors import LogError
 from vaws_spark.logs.aliases import ALIASES
 
-Needs = Literal["port", "destination", "failures"]
+Needs = Literal["port", "destination", "failures", "bytes", "source"]
 
 NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 

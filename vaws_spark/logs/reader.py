@@ -79,8 +79,9 @@ def _read_rows(path: Path, wanted: Wanted, options: LogOptions) -> Iterator[Rows
         if _JSON.match(line):
             return read_json_lines(path, wanted)
         if (parts := syslog.LINE.match(line)) and parts["program"]:
-            if wanted.needs != "failures":
-                raise LogError(f"it is a syslog, which has failed logins and no {wanted.needs}s.")
+            if wanted.needs not in ("failures", "source"):
+                lacking = wanted.needs.removesuffix("s")
+                raise LogError(f"it is a syslog, which has failed logins and no {lacking}s.")
             return read_sshd(path, options.year)
         if headers.layout(line):
             break

@@ -12,10 +12,12 @@ from vaws_spark.windows.aggregates import (
     min,
     sum,
 )
+from vaws_spark.windows.together import Together
 
 __all__ = [
     "Aggregate",
     "Mergeable",
+    "Together",
     "approx_count_distinct",
     "count",
     "count_distinct",

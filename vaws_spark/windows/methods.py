@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+import numpy as np
 from pyspark.sql import DataFrame
 
 from vaws_spark.errors import ConfigurationError
@@ -15,7 +16,8 @@ from vaws_spark.windows.shelf import Shelf
 
 Function = Callable[[DataFrame], DataFrame]
 
-_PLANS_PER_JOB, _ROLLED_AHEAD = 32, 512
+SLIDE, WINDOW = "vaws_slide", "vaws_window"
+_PLANS_PER_JOB, _ROLLED_AHEAD, _EVENTS_PER_JOB = 32, 512, 2 * 10**9
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,11 @@ class Reread:
         # Each task unpacks the plans of all the windows, so there should be few tasks.
         slots = sum(segments.parquet.bench.engine.roster.slots.values())
         return Work(windows, _union(parts).coalesce(max(1, slots)), reach)
+
+
+def one_job_of(backlog: Counts, most_windows: int) -> Counts:
+    fitting = np.searchsorted(np.cumsum(backlog.values), _EVENTS_PER_JOB)
+    return backlog[: np.clip(fitting, 1, most_windows)]
 
 
 def applied(function: Function, events: DataFrame) -> DataFrame:

@@ -47,9 +47,9 @@ def is_small(files: Sequence[File], copies: int = 1) -> bool:
     return copies * sum(file.size for file in files) <= _SMALL_BYTES
 
 
-def gathered(rows: DataFrame, files: Sequence[File]) -> DataFrame:
+def gathered(rows: DataFrame, files: Sequence[File], copies: int = 1) -> DataFrame:
     """Little data goes in one partition, which spares its query all shuffles."""
-    return rows.coalesce(1) if is_small(files) else rows
+    return rows.coalesce(1) if is_small(files, copies) else rows
 
 
 class Parquet:

@@ -22,6 +22,7 @@ from vaws_spark.windows.parquet import Parquet
 from vaws_spark.windows.segments import Segments
 from vaws_spark.windows.shelf import Shelf
 from vaws_spark.windows.store import Store
+from vaws_spark.windows.together import Sweep, Together
 
 KEY = "window_start"
 _ROLLED_UNASKED = 16
@@ -57,6 +58,8 @@ class Results(Shelf):
             self._method = Merge(
                 function, parquet, events, path / f"_states-{signature}", parameters
             )
+        elif isinstance(function, Together):
+            self._method = Sweep(function, parquet, events)
         self._metrics = Store(path / metrics.DIRECTORY, {"role": "metrics"})
         self._inputs = {self._segments, *self._method.shelves}
         (path / "_enrolled").write_bytes(b"")  # retention waits only for a directory that exists
@@ -74,9 +77,9 @@ class Results(Shelf):
         """Do the first windows of the backlog. There are no results if a rival came first."""
         layout, method = self.layout, self._method
         with ThreadPoolExecutor(1, "vaws-rolling") as beside:
-            # Merging reads no segments. Those of a long backlog wait until somebody does.
+            # Only `Reread` reads segments. Those of a long backlog wait until somebody does.
             newest = backlog.keys[-_ROLLED_UNASKED:] + layout.slides - layout.flows
-            is_due = rolls and isinstance(method, Merge)
+            is_due = rolls and not isinstance(method, Reread)
             rolling = is_due and beside.submit(self._segments.roll, newest)
             work = method.plan(backlog)
             windows, (first, last) = work.windows, work.windows.ends

@@ -216,6 +216,10 @@ class WindowTable:
         """The events that retention has not passed. It runs no job."""
         return int(self._open().counts.values.sum())
 
+    def rejected(self) -> dict[str, int]:
+        """How many events `rejects` has, by reason. It runs no job."""
+        return dict(self._open().rejected)
+
     def rejects(self) -> DataFrame:
         """The events that no window has, each with a `reject_reason` and its `given_time`."""
         self._open()  # which forwards any that a killed writer left
