@@ -375,6 +375,9 @@ def test_a_user_name_cannot_shift_the_blame(read, pieces):
         ("bytes", "1.5 M", 1_500_000),
         ("orig_bytes;resp_bytes", "100;20", 120),
         ("orig_bytes;resp_bytes", "-;-", 0),
+        ("length;bytes_sent;bytes_recv", "3;100;20", 120),
+        ("event_type;flow.bytes_toserver;flow.bytes_toclient", "flow;100;20", 120),
+        ("event_type;flow.bytes_toserver;flow.bytes_toclient", "alert;100;20", 0),
         ("TotLen Fwd Pkts;TotLen Bwd Pkts", "1 000;2", 1002),
     ],
 )
@@ -392,3 +395,5 @@ def test_bytes_that_are_missing_or_ambiguous_are_named(read):
     ]
     with pytest.raises(LogError, match="no bytes column"):
         read(HEADER + ROW, "bytes")
+    with pytest.raises(LogError, match="'bytes_back' may be the other"):
+        read(f"ts;src;bytes_sent;bytes_back\n{EPOCH};{A};1;2\n", "bytes")

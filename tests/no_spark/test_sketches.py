@@ -40,6 +40,7 @@ def test_the_hash_is_xxh64(strings, numbers):
         assert hashed(keys).hashes.tolist() == [xxhash.xxh64_intdigest(e, 42) for e in encoded]
 
 
+@pytest.mark.filterwarnings("ignore:This union")
 @quick
 @given(st.lists(st.tuples(st.sampled_from(["add", "fold", "union", "store"]), columns)))
 def test_no_key_is_ever_denied(steps):
@@ -88,6 +89,8 @@ def test_a_union_shares_space_where_it_can_and_changes_neither_side():
     assert (a | b).nbytes == a.nbytes == (c | c).nbytes
     assert measured((a | c).add(range(1800, 9000))) <= 0.01
     assert (a.to_bytes(), c.to_bytes()) == before
+    with pytest.warns(UserWarning, match=r"has 1\.\d+% false positives"):
+        c | BloomFilter(seed=1).add(range(9000)) | BloomFilter(seed=2).add(range(9000))
 
 
 @quick
@@ -160,7 +163,7 @@ def test_every_form_of_a_column_has_the_same_keys(keys, forms):
 
 
 def test_nulls_are_skipped_and_answer_null():
-    sketch = BloomFilter().add([0, None]).add(None).add([]).add("")
+    sketch = BloomFilter().add([0, None]).add(pd.NA).add([]).add("")
     assert sketch.count == 2
     assert sketch.contains(pa.array([0, None, 7])).to_pylist() == [True, None, False]
     assert sketch.contains(["", None]).tolist() == [True, False]

@@ -152,6 +152,13 @@ def test_common_sources_count_a_window_once_though_two_runs_share_it(command, tm
         detect.common_sources(per="log").find(None, [], history=FilterGroup.load(tmp_path / "sets"))
 
 
+def test_a_negative_size_in_a_dataframe_is_rejected(spark):
+    events = spark.createDataFrame([(1, "a", 5.0), (2, "b", -1.0)], ["time", "source", "bytes"])
+    found = detect.heavy_flows(by="source").find(spark, events)
+    assert [(each.source, each.peak, each.share) for each in found.incidents] == [("a", 5, 1)]
+    assert found.problems == ["the count of bytes -1.0 at 2"]
+
+
 def test_no_events_give_no_findings(spark):
     events = spark.range(0).select(F.col("id").alias("time"), F.lit("a").alias("source"))
     for detector in detect.new_sources(), detect.common_sources():

@@ -28,7 +28,6 @@ Given = DataFrame | Location | Iterable[Location]
 Found = TypeVar("Found")
 
 LOG = "log"  # the column that says which file or DataFrame an event is from
-_SCHEMA = SCHEMA.append(pa.field(LOG, pa.int64()))
 
 
 @dataclass(frozen=True)
@@ -51,6 +50,7 @@ class Intake:
     layout: Layout
     needs: Needs
     others: Sequence[str] = ()  # the further columns that a DataFrame must have
+    names_logs: bool = False
 
     def table(self, spark: SparkSession, out: Location) -> WindowTable:
         window, slide = (timedelta(microseconds=n) for n in (self.layout.window, self.layout.slide))
@@ -65,13 +65,11 @@ class Intake:
         with home as path:
             table = self.table(spark, path)
             if isinstance(events, DataFrame):
-                table.ingest(
-                    self.named(events, how).withColumn(LOG, F.lit(_digest(name)).cast("long")), name
-                )
+                rows, log = self.named(events, how), F.lit(_digest(name)).cast("long")
+                table.ingest(rows.withColumn(LOG, log) if self.names_logs else rows, name)
             else:
-                for log in [events] if isinstance(events, str | os.PathLike) else events:
-                    pieces = _attributed(read_log(log, self.needs, how), log)
-                    table.ingest_log(pa.RecordBatchReader.from_batches(_SCHEMA, pieces))
+                for file in [events] if isinstance(events, str | os.PathLike) else events:
+                    table.ingest_log(self._reader(file, how))
             yield table
 
     def named(self, events: DataFrame, options: LogOptions) -> DataFrame:
@@ -85,7 +83,27 @@ class Intake:
                 )
             values = column(theirs).cast("string") if ours == "source" else column(theirs)
             chosen.append(values.alias(ours))
-        return events.select(*chosen)
+        rows = events.select(*chosen)
+        return _with_sizes(rows) if self.needs == "bytes" else rows
+
+    def _reader(self, file: Location, how: LogOptions) -> pa.RecordBatchReader:
+        fields = [field for field in SCHEMA if field.name != "bytes" or self.needs == "bytes"]
+        schema = pa.schema(fields + [pa.field(LOG, pa.int64())] * self.names_logs)
+        pieces = _attributed(read_log(file, self.needs, how), file)
+        return pa.RecordBatchReader.from_batches(schema, (p.select(schema.names) for p in pieces))
+
+
+def _with_sizes(rows: DataFrame) -> DataFrame:
+    """As with a log, a row whose bytes are no count gets a problem, and no time."""
+    is_count = F.expr("bytes IS NULL OR try_cast(bytes AS long) >= 0")
+    problem = F.concat(F.lit("the count of bytes "), "bytes", F.lit(" at "), "time")
+    return rows.withColumns(
+        {
+            "time": F.when(is_count, F.col("time")),
+            "bytes": F.expr("try_cast(bytes AS long)"),
+            "problem": F.when(is_count, None).otherwise(problem),
+        }
+    )
 
 
 def _attributed(pieces: Iterator[pa.RecordBatch], path: Location) -> Iterator[pa.RecordBatch]:

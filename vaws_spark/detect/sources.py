@@ -1,7 +1,6 @@
 """Sources that are new, and sources that keep coming back.
 
-Within the events at hand both are exact. A sketch stands for all that came before them, and keeps
-about six bytes for a source, or three for each window that it was in.
+Within the events at hand both are exact. A sketch stands for all that came before them.
 """
 
 from dataclasses import dataclass
@@ -62,7 +61,7 @@ def common_sources(
         raise ConfigurationError(f"per is {per!r}, but must be window or log.")
     if threshold is not None:
         require_count(threshold)
-    intake = Intake("common-sources", Layout.of(window, flows=1), "source")
+    intake = Intake("common-sources", Layout.of(window, flows=1), "source", names_logs=True)
     return CommonSources(intake, threshold, per)
 
 
@@ -125,7 +124,7 @@ class CommonSources:
         *,
         history: "FilterGroup | None" = None,
         out: Location | None = None,
-        name: str = "events",
+        name: str | None = None,
         **options: Any,
     ) -> Findings[CommonSource]:
         """As for `Detector.find`. The sets in `history` count too, and these are added to them."""
@@ -136,7 +135,10 @@ class CommonSources:
                 f"The history has the set {odd[0]!r}, which cannot be counted with a "
                 f"{prefix.removesuffix(' number ').strip()}. Give each way of counting its own."
             )
-        with self.intake.filled(spark, events, out, name, LogOptions(**options)) as table:
+        if self.per == "log" and isinstance(events, DataFrame) and not name:
+            raise ConfigurationError("A DataFrame counts as one log. Say which, with name=.")
+        how = LogOptions(**options)
+        with self.intake.filled(spark, events, out, name or "events", how) as table:
             found = []
             if table.count():
                 which = LOG if self.per == "log" else keys.slide_of("time", layout)

@@ -30,12 +30,15 @@ _SPELLINGS = {
     "attempts": "auth_attempts",
     "failures": "failures failed failed_logins failed_attempts",
     "bytes": """network.bytes total_bytes tot_bytes bytes byt byte_count num_bytes octets doctets
-        octet_delta_count frame.len ip.len packet_size packet_length length size len""",
-    "sent": """orig_bytes orig_ip_bytes source.bytes flow.bytes_toserver src_bytes sbytes in_bytes
+        octet_delta_count""",
+    "sent": """orig_ip_bytes orig_bytes source.bytes flow.bytes_toserver src_bytes sbytes in_bytes
         ibyt in_byte bytes_sent sent_bytes bytes_out total_length_of_fwd_packets
         total_length_of_fwd_packet tot_len_fwd_pkts""",
-    "received": """resp_bytes resp_ip_bytes destination.bytes flow.bytes_toclient dst_bytes dbytes
+    "received": """resp_ip_bytes resp_bytes destination.bytes flow.bytes_toclient dst_bytes dbytes
         out_bytes obyt out_byte bytes_received received_bytes bytes_in total_length_of_bwd_packets
-        total_length_of_bwd_packet tot_len_bwd_pkts""",
+        total_length_of_bwd_packet tot_len_bwd_pkts
+        bytes_recv recv_bytes dest_bytes""",
+    "length": "frame.len ip.len packet_size packet_length length size len",
+    "event": "event_type",
 }
 ALIASES = {ours: [folded(name) for name in names.split()] for ours, names in _SPELLINGS.items()}

@@ -8,12 +8,16 @@ from vaws_spark.logs.aliases import ALIASES, folded
 from vaws_spark.logs.options import Needs, option
 from vaws_spark.logs.sizes import DIRECTIONS
 
-_ANY_OF = {"failures": ("failures", "attempts", "outcome"), "bytes": (*DIRECTIONS, "bytes")}
+_ANY_OF = {
+    "failures": ("failures", "attempts", "outcome"),
+    "bytes": (*DIRECTIONS, "length", "bytes"),
+}
 _RIVALS = {
     "failures": {"outcome"},
     "outcome": {"failures"},
     "attempts": {"failures"},
-    "bytes": set(DIRECTIONS),
+    "bytes": {*DIRECTIONS, "length"},
+    **{direction: {"length"} for direction in DIRECTIONS},
 }
 _NAMES_SHOWN = 100
 
@@ -61,9 +65,19 @@ class Wanted:
                 f"it has no {ours} column{named}. Its columns are {shown}. "
                 f"Choose one with {option('columns', f'{ours}=NAME')}."
             )
+        if "bytes" not in found and len(lacking := {*DIRECTIONS} - {*found}) == 1:
+            known = {alias for aliases in ALIASES.values() for alias in aliases}
+            known |= {folded(name) for name in self.chosen.values()}
+            if others := [n for n in names if "byt" in folded(n) and folded(n) not in known]:
+                raise LogError(
+                    f"it has bytes in one direction, and {others[0][:60]!r} may be the other. "
+                    f"Give {option('columns', f'{min(lacking)}=NAME')}, or bytes=NAME for a total."
+                )
 
     def _looks_for(self, ours: str) -> bool:
         """One that the caller chose is not overruled by another that we find."""
+        if ours == "event":
+            return self.needs == "bytes"
         if any(ours in group for needs, group in _ANY_OF.items() if needs != self.needs):
             return False
         return not _RIVALS.get(ours, set()) & self.chosen.keys()

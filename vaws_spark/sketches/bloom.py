@@ -1,5 +1,6 @@
 """The Bloom filter that grows."""
 
+import warnings
 from copy import deepcopy
 
 from vaws_spark.errors import SketchError
@@ -9,7 +10,7 @@ from vaws_spark.sketches.keys import Hashed, Keys, distinct
 
 
 class BloomFilter(GrowingFilter):
-    """A set of any size, in about 12 bits a key, that now and then claims a key it was not given.
+    """A compact set of any size that now and then claims a key it was not given.
 
     When it is full it appends a larger part with a lower rate, so it never needs its keys again.
 
@@ -51,6 +52,9 @@ class BloomFilter(GrowingFilter):
                     break
             else:
                 both._parts.append(deepcopy(theirs))
+        if (rate := both.false_positive_rate) > max(self.error_rate, other.error_rate):
+            advice = "To unite n filters, give each an n-th of the rate that you want."
+            warnings.warn(f"This union has {rate:.2%} false positives. {advice}", stacklevel=2)
         return both
 
     __or__ = union

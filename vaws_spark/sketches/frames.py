@@ -67,12 +67,12 @@ def filtered(
 
 
 def group_hash(frame: DataFrame, names: Sequence[str]) -> Column:
-    """Equal for rows that Spark would group together, which 0.0 and -0.0 are."""
+    """Spark groups 0.0 with -0.0, and `xxhash64` alone would not tell (null, 1) from (1, null)."""
     fields = [
         column(name) + 0.0 if isinstance(type_of(frame, name), T.FractionalType) else column(name)
         for name in names
     ]
-    return F.xxhash64(F.lit(0), *fields)
+    return F.xxhash64(F.lit(0), *fields, *(field.isNull() for field in fields))
 
 
 def kind_of(frame: DataFrame, name: str) -> Kind:

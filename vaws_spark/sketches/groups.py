@@ -94,11 +94,13 @@ class FilterGroup(Stored):
         return f"<FilterGroup: {len(self._filters):,} sets in {size:,} bytes>"
 
     def _filter(self, name: str) -> BloomFilter:
+        if name in self._filters:
+            return self._filters[name]
         draw = int.from_bytes(hashlib.sha256(name.encode()).digest()[:8], "little")
-        fresh = BloomFilter(self.error_rate, capacity=1, seed=draw % self._variants)
-        return self._filters.get(name, fresh)
+        return BloomFilter(self.error_rate, capacity=1, seed=draw % self._variants)
 
     def _chosen(self, among: Iterable[str | int] | None) -> list[BloomFilter]:
+        among = [among] if isinstance(among, str) else among
         names = self.names if among is None else sorted(set(map(str, among)))
         if unknown := [name for name in names if name not in self._filters]:
             raise SketchError(f"The group has no set named {unknown[0]!r}.")

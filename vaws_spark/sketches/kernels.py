@@ -1,11 +1,11 @@
 """The loops over keys, compiled on first use. They check no bounds: `Part` does that for them."""
 
 import numpy as np
-from numba import njit
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 from vaws_spark.sketches.bits import Hashes, Mask, U, mix, spot
+from vaws_spark.sketches.compiler import compiled
 
 register_jitable(mix)
 register_jitable(spot)
@@ -14,7 +14,7 @@ STUCK = 255
 _BLOCK = 1024
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def probe(words: Hashes, shape: Hashes, hashes: Hashes, found: Mask) -> None:
     """Mark the keys that are here, of those not found yet.
 
@@ -40,7 +40,7 @@ def probe(words: Hashes, shape: Hashes, hashes: Hashes, found: Mask) -> None:
             found[alive[n]] = True
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def insert(words: Hashes, shape: Hashes, hashes: Hashes) -> None:
     size, folds = shape[0], shape[1]
     for salt in shape[2:]:
@@ -49,7 +49,7 @@ def insert(words: Hashes, shape: Hashes, hashes: Hashes) -> None:
             words[index] |= bits
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def tally(
     words: Hashes, counters: NDArray[np.uint8], shape: Hashes, hashes: Hashes, step: int
 ) -> int:
@@ -72,7 +72,7 @@ def tally(
     return len(hashes)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def fills(words: Hashes) -> NDArray[np.int64]:
     """How many words have no bit set, one bit, and so on."""
     histogram = np.zeros(65, np.int64)
@@ -81,7 +81,7 @@ def fills(words: Hashes) -> NDArray[np.int64]:
     return histogram
 
 
-@njit(cache=True)
+@compiled
 def ones(word: np.uint64) -> np.uint64:
     count = U(0)
     while word:  # which the compiler makes one instruction

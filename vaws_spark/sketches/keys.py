@@ -24,6 +24,7 @@ _OFFSETS = {
     pa.large_string().id: np.int64,
     pa.large_binary().id: np.int64,
 }
+_ITERABLE_KEYS = str, bytes, bytearray, memoryview, pa.Scalar
 _OTHER_STRINGS = pa.types.is_fixed_size_binary, pa.types.is_string_view, pa.types.is_binary_view
 
 
@@ -59,7 +60,7 @@ def is_frame(keys: Keys) -> bool:
 
 
 def is_single(keys: Keys) -> bool:
-    return isinstance(keys, str | bytes | bytearray | pa.Scalar) or not isinstance(keys, Iterable)
+    return isinstance(keys, _ITERABLE_KEYS) or not isinstance(keys, Iterable)
 
 
 def as_column(keys: Keys) -> pa.Array | pa.ChunkedArray:
@@ -75,9 +76,9 @@ def as_column(keys: Keys) -> pa.Array | pa.ChunkedArray:
         keys = list(keys)
     try:
         try:
-            return pa.array(keys)
+            return pa.array(keys, from_pandas=True)
         except OverflowError:
-            return pa.array(keys, pa.uint64())
+            return pa.array(keys, pa.uint64(), from_pandas=True)
     except (pa.ArrowException, OverflowError, UnicodeError) as error:
         raise SketchError(f"{RULE}: of one kind in a column, and of 64 bits. {error}") from error
 

@@ -6,6 +6,7 @@ from functools import partial
 
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
+from pyspark.sql.types import IntegralType
 
 from vaws_spark.errors import ConfigurationError, SketchError
 from vaws_spark.queries.columns import column
@@ -37,8 +38,8 @@ class Shares:
         """
         for name in *self.flow, *per:
             frames.type_of(packets, name)
-        if frames.kind_of(packets, self.size) != "integers":
-            raise SketchError(f"Sizes are whole numbers, and {self.size} holds strings.")
+        if not isinstance(kind := frames.type_of(packets, self.size), IntegralType):
+            raise SketchError(f"Sizes are whole numbers, and {self.size} is {kind.simpleString()}.")
         size = column(self.size).cast("long")
         packets = packets.where(size.isNotNull())
         flow = frames.group_hash(packets, self.flow)

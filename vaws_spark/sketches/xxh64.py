@@ -7,6 +7,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from vaws_spark.sketches.bits import Hashes, U
+from vaws_spark.sketches.compiler import compiled
 
 Bytes = NDArray[np.uint8]
 
@@ -15,13 +16,13 @@ _P1, _P2, _P3 = U(0x9E3779B185EBCA87), U(0xC2B2AE3D27D4EB4F), U(0x165667B19E3779
 _P4, _P5 = U(0x85EBCA77C2B2AE63), U(0x27D4EB2F165667C5)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def of_integers(values: Hashes, out: Hashes) -> None:
     for n in range(len(values)):
         out[n] = _avalanche(_absorb(_SEED + _P5 + U(8), values[n]))
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def of_strings(data: Bytes, offsets: NDArray[np.signedinteger[Any]], out: Hashes) -> None:
     for n in range(len(out)):
         at, end = U(offsets[n]), U(offsets[n + 1])
