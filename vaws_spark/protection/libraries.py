@@ -1,5 +1,6 @@
 """Streams, MLlib and delta-spark, which run jobs that no DataFrame action leads to."""
 
+from functools import cache
 from importlib.util import find_spec
 from pkgutil import resolve_name
 from typing import Any, NoReturn
@@ -41,12 +42,23 @@ def install() -> None:
     for owner, names in _JOBLESS.items():
         divert(resolve_name(owner), names, _jobless)
     divert(frame_class(), "__repr__", _jobless)  # which shows rows under eager evaluation
-    has_delta = find_spec("delta") and find_spec("delta.tables")
-    for owner, names in (_REFUSED | _DELTA_WRITES if has_delta else _REFUSED).items():
+    for owner, names in _REFUSED.items():
         divert(resolve_name(owner), names, _refused)
     divert(DataStreamWriter, "format foreach", _other_sink)
     divert(DataStreamWriter, "foreachBatch", _for_each_batch)
     divert(DataStreamWriter, "start", _start)
+
+
+def install_for_delta() -> None:
+    """Its Python comes in its jar, so one session may have it where an earlier one did not."""
+    if find_spec("delta") and find_spec("delta.tables"):
+        _refuse_delta_writes()
+
+
+@cache
+def _refuse_delta_writes() -> None:
+    for owner, names in _DELTA_WRITES.items():
+        divert(resolve_name(owner), names, _refused)
 
 
 def _refused(*_: Any, **__: Any) -> NoReturn:

@@ -23,6 +23,7 @@ _lock = threading.Lock()
 def protect(control: Controller) -> None:
     with _lock:
         _divert_pyspark()
+        libraries.install_for_delta()
         control.guard = control.guard or Guard(control)
 
 
