@@ -45,6 +45,8 @@ bench: setup
 	$(BIN)/python benchmarks/interfaces.py
 	$(BIN)/python benchmarks/blooms.py
 	$(BIN)/python benchmarks/bloom_notes.py
+	$(BIN)/python benchmarks/planning.py
+	$(BIN)/python benchmarks/shipping.py
 	$(BIN)/python benchmarks/scaling.py
 	$(BIN)/python benchmarks/liars.py
 	$(BIN)/python benchmarks/policies.py

@@ -9,12 +9,17 @@ import duckdb
 from pyspark.sql import SparkSession
 
 
-def load_tables(spark: SparkSession, directory: Path, scale: float) -> None:
-    """Register each table as a temporary view, generating it first unless it is there."""
+def generate(directory: Path, scale: float) -> list[Path]:
+    """A Parquet file for each table, unless it is there."""
     generator = Path(sysconfig.get_path("scripts"), "tpchgen-cli")
     command = [str(generator), "parquet", f"--scale-factor={scale}", f"--output-dir={directory}"]
     subprocess.run(command, check=True, capture_output=True)
-    for table in directory.glob("*.parquet"):
+    return sorted(directory.glob("*.parquet"))
+
+
+def load_tables(spark: SparkSession, directory: Path, scale: float) -> None:
+    """Register each table as a temporary view."""
+    for table in generate(directory, scale):
         spark.read.parquet(str(table)).createOrReplaceTempView(table.stem)
 
 

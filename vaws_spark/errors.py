@@ -49,5 +49,29 @@ class SketchError(VawsError):
     """A sketch was given keys that it cannot take, or bytes that do not hold one."""
 
 
+class QueryError(VawsError):
+    """A query across sites is not valid, or failed on its data."""
+
+
+class PolicyError(VawsError):
+    """Data would go where its owner forbids."""
+
+
+class TokenError(VawsError):
+    """A site did not accept a token."""
+
+
+class SiteError(VawsError):
+    """A site could not start, or could not do what it was asked."""
+
+
+class SiteDownError(SiteError):
+    """A site cannot be reached."""
+
+    def __init__(self, message: str, site: str | None = None) -> None:
+        super().__init__(message)
+        self.site = site
+
+
 class UnverifiedOutputError(VawsError):
     """No executor wrote a file that read back as what was computed."""

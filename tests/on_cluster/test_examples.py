@@ -13,8 +13,9 @@ import vaws_spark as vaws
 from vaws_spark.cli.main import app
 
 # The README's starts a cluster, and testing.md has a test module: see test_installing.py.
-PYTHON = [p for p in PAGES if blocks(p, "python") and p.stem not in ("README", "testing")]
-COMMANDS = [words for words in commands("vaws") if not {"demo", "--master"} & set(words)]
+# Those of sites.md are run by test_sites.py.
+PYTHON = [p for p in PAGES if blocks(p, "python") and p.stem not in ("README", "testing", "sites")]
+COMMANDS = [words for words in commands("vaws") if not {"demo", "--master", "sites"} & set(words)]
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 import json
 from statistics import fmean, median
 
+import federation
 import pytest
 
 from vaws_spark.simulation import equations, figures, plots
@@ -75,3 +76,11 @@ def test_every_figure_is_drawn(tmp_path):
     for path in drawn:
         series = json.loads(path.with_suffix(".json").read_text())["series"]
         assert "ours" in {each["role"] for each in series}
+
+
+def test_ten_thousand_random_plans_are_lawful_and_small_ones_the_cheapest():
+    assert min(federation.judge(range(10_000)).values()) > 400
+
+
+def test_a_thousand_random_queries_give_the_same_rows_as_fragments():
+    assert federation.compare_answers(range(1000)) > 500

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from vaws_spark.cli import detect, doctor, ledger, simulation, windows
+from vaws_spark.cli import detect, doctor, ledger, simulation, sites, windows
 from vaws_spark.cli.messages import errors_as_messages
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -21,7 +21,7 @@ def demo(
     files: Annotated[
         list[Path] | None,
         typer.Argument(
-            metavar="[windows | FILE...]",
+            metavar="[windows | sites | FILE...]",
             help="UTF-8 text. By default, Python's language reference.",
         ),
     ] = None,
@@ -29,12 +29,17 @@ def demo(
     """Count words on five executors, one of which silently drops some.
 
     `vaws demo windows` finds a port scan that an executor tries to hide.
+    `vaws demo sites` joins three sites' tables, and sends nothing to the public one.
     """
     with errors_as_messages():
         if files == [Path("windows")]:
             from vaws_spark.cli import demo_windows
 
             demo_windows.run()
+        elif files == [Path("sites")]:
+            from vaws_spark.cli import demo_sites
+
+            demo_sites.run()
         else:
             from vaws_spark.cli.demo import run
 
@@ -61,6 +66,7 @@ def check(
 
 app.add_typer(windows.app, name="windows")
 app.add_typer(detect.app, name="detect")
+app.add_typer(sites.app, name="sites")
 app.command()(doctor.doctor)
 app.command()(ledger.report)
 app.command()(ledger.pardon)
