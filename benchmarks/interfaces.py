@@ -1,6 +1,6 @@
 """Each feature against plain Spark, through each way that users call it, small and large.
 
-python benchmarks/interfaces.py [--only WORD...]    # such as: --only submit small
+python benchmarks/interfaces.py [--only WORD...]    # such as: --only submit small  or  --only sql,detect
 """
 
 import argparse
@@ -30,6 +30,7 @@ from ratios import STOCK_JVM
 import vaws_spark as vaws
 from vaws_spark import detect, windows
 from vaws_spark.cluster.runtime import spark_environment
+from vaws_spark.sketches import BloomFilter
 
 ROOT = Path(__file__).parents[1]
 SIZES = {"small": 2_000, "large": 2_000_000}
@@ -38,6 +39,7 @@ SELECT user, count(*) sessions FROM (
   SELECT user, time - lag(time) OVER (PARTITION BY user ORDER BY time) gap FROM visits
 ) WHERE gap IS NULL OR gap > INTERVAL 30 MINUTES GROUP BY user
 """
+HEAVY = ["--by", "source", "--threshold", "0.01"]
 
 Action = Callable[[], object]
 
@@ -57,7 +59,9 @@ def write_inputs(home: Path, rows: int) -> None:
     ports, scan = dice.choice([22, 53, 80, 443], rows), slice(rows // 2, rows // 2 + 150)
     users[scan], ports[scan], seconds = "10.9.9.9", np.arange(150), times.to_numpy().copy()
     seconds[scan] = seconds[rows // 2]
-    csv.write_csv(pa.table([seconds, users, ports], ["time", "source", "port"]), home / "flows.csv")
+    flows = pa.table([seconds, users, ports], ["time", "source", "port"])
+    csv.write_csv(flows, home / "flows.csv")
+    csv.write_csv(flows.append_column("bytes", visits["seconds"]), home / "sizes.csv")
     (home / "query.sql").write_text(QUERY)
 
 
@@ -72,10 +76,12 @@ def programs(home: Path) -> dict[str, tuple[list[str], list[str]]]:
     ]
     etl = [f"{ROOT}/benchmarks/plain/etl.py", f"{home}/visits", f"{home}/out"]
     scan = [f"{ROOT}/benchmarks/plain/scans.py", f"{home}/flows.csv"]
+    heavy = [f"{ROOT}/benchmarks/plain/heavy.py", f"{home}/sizes.csv"]
     return {
         "wordcount": (words, words),
         "sql": (sql, sql),
         "detect": (scan, [f"{ROOT}/jobs/port_scan.py", scan[1]]),
+        "heavy": (heavy, [f"{ROOT}/jobs/detect.py", "heavy-flows", heavy[1], *HEAVY]),
         "script": (etl, [f"{ROOT}/jobs/run.py", *etl]),
     }
 
@@ -84,6 +90,9 @@ def in_process(spark: SparkSession, mode: str, words: list[str]) -> None:
     spark.conf.set("spark.vaws.mode", mode)
     if words[0].endswith("jobs/port_scan.py"):
         assert detect.port_scans().find(spark, words[1]).incidents
+        return
+    if words[0].endswith("jobs/detect.py"):
+        assert detect.heavy_flows(0.01, by="source").find(spark, words[2]).incidents
         return
     if words[0].endswith("run.py"):
         words = words[1:]
@@ -114,13 +123,24 @@ def backlog(spark: SparkSession, home: Path, mode: str, wrap: Any = lambda f: f)
     table.run(wrap(busiest), home / "out/results")
 
 
+def strangers(spark: SparkSession, home: Path, mode: str) -> None:
+    """Count the visits of users who never saw the first hundred pages: by a join, or a filter."""
+    spark.conf.set("spark.vaws.mode", mode)
+    visits = vaws.verify(spark.read.parquet(f"{home}/visits"))
+    known = visits.where("length(page) < 9").select("user")
+    if mode == "off":
+        assert visits.join(known, "user", "anti").count()
+    else:
+        assert BloomFilter().add(known).filter(visits, "user", invert=True).count()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="*", default=[], metavar="WORD")
     only = set(parser.parse_args().only)
 
     def compare(label: str, home: Path, plain: Action, ours: Action, rounds: int = 1) -> None:
-        if only <= set(label.split()):
+        if all({*word.split(",")} & {*label.split()} for word in only):
             seconds = []
             for action in [plain, ours] * rounds:  # all but the last round warm up
                 shutil.rmtree(home / "out", ignore_errors=True)
@@ -145,6 +165,8 @@ def main() -> None:
                             partial(partial, in_process, spark), ["off", "enforce"], pair
                         )
                         compare(f"api {name} {size}", home, plain, ours, rounds)
+                    off, on = (partial(strangers, spark, home, mode) for mode in ("off", "enforce"))
+                    compare(f"api bloom {size}", home, off, on, 2)
                     off, on = (partial(backlog, spark, home, mode) for mode in ("off", "enforce"))
                     compare(f"api windows {size}", home, off, on)
                     compare(

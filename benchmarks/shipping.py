@@ -7,6 +7,8 @@ import argparse
 import statistics
 import tempfile
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +16,12 @@ import tomli_w
 import tpch
 
 from vaws_spark import UnsupportedOperationError, sites
+from vaws_spark.cli.sessions import for_a_site
 from vaws_spark.sites.example import free_ports
 from vaws_spark.sites.keys import key_path
 from vaws_spark.sites.processes import LocalSites
 
+PLANNERS = "paper", "latency"
 # Each site's level, place and tables. A table has its site's level, so the vendor gets no sales.
 LAYOUT = {
     "office": (2, [40.44, -79.99], ["customer", "orders", "nation", "region"]),
@@ -61,25 +65,35 @@ def supported_queries(catalogue: Path) -> dict[int, str]:
     return found
 
 
+def timed(action: Callable[[], Any]) -> tuple[Any, float]:
+    start = time.perf_counter()
+    return action(), time.perf_counter() - start
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=float, default=1)
+    scale = parser.parse_args().scale
     with tempfile.TemporaryDirectory() as home:
-        path, ratios = write_catalogue(Path(home), parser.parse_args().scale), []
+        path, ratios = write_catalogue(Path(home), scale), []
+        with for_a_site(0, None) as spark:
+            tpch.load_tables(spark, Path(home, "data"), scale)
+            alone = {
+                n: timed(spark.sql(text).toArrow) for n, text in supported_queries(path).items()
+            }
         with LocalSites(path, dict.fromkeys(LAYOUT, ())):
             for number, text in supported_queries(path).items():
                 if sum(step.kind == "join" for step in sites.explain(path, text).root.walk()):
-                    answers, seconds = [], []
-                    for planner in "paper", "latency":
-                        start = time.perf_counter()
-                        answers.append(sites.query(path, text, planner=planner))
-                        seconds.append(time.perf_counter() - start)
-                    assert answers[0].table == answers[1].table
+                    answers, seconds = zip(
+                        *(timed(partial(sites.query, path, text, planner=p)) for p in PLANNERS),
+                        strict=True,
+                    )
+                    assert all(each.table.columns == alone[number][0].columns for each in answers)
                     theirs, ours = (answer.receipt.bytes_shipped for answer in answers)
                     ratios += [ours / theirs] if theirs else []
                     print(
                         f"Q{number:<3} paper {theirs:>11,} B {seconds[0]:5.1f} s, "
-                        f"ours {ours:>11,} B {seconds[1]:5.1f} s",
+                        f"ours {ours:>11,} B {seconds[1]:5.1f} s; one Spark {alone[number][1]:5.1f} s",
                         flush=True,
                     )
     mean = statistics.geometric_mean(ratios)

@@ -144,6 +144,10 @@ def test_with_no_lawful_plan_the_rules_are_named(example, site, sql, rules):
         ("SELECT * FROM parquet.`/data`", "a name with a database or a format"),
         ("SELECT * FROM range(3)", "a table that is not a plain name"),
         ("SELECT reflect('a', 'b') FROM patients", "the function reflect"),
+        ("SELECT count(DISTINCT *) FROM patients", r"\* within an expression"),
+        ("SELECT 1 FROM results WHERE taken > 'today'", "the time 'today'"),
+        ("SELECT CAST(id AS ARRAY<INT>) FROM patients", "a nested"),
+        ("SELECT id -- \\\n, name FROM patients", "a comment"),
         ("SELECT rand() FROM patients", "the function rand"),
         ("SELECT '\\u0041' FROM patients", "the escape"),
     ],
@@ -231,8 +235,16 @@ def test_a_site_refuses_a_wrong_plan(example, changes, leader, inputs):
         policy.label_of(fine.model_copy(update=changes), catalogue, leader, inputs)
 
 
-@pytest.mark.parametrize("sql", ["SELECT * FROM other", "SELECT * FROM text.`/a`", "DROP TABLE t"])
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT * FROM other",
+        "SELECT * FROM text.`/a`",
+        "DROP TABLE t",
+        "SELECT EXTRACT(`day FROM 1), (SELECT 1 FROM other), EXTRACT(day` FROM 1) FROM t",
+    ],
+)
 def test_a_site_runs_only_queries_over_what_was_declared(sql):
     fragment = Fragment(name="_f", site="a", to="a", reads={"t": []}, steps={"_s": sql})
-    with pytest.raises(vaws.VawsError, match=r"did not declare|not supported"):
+    with pytest.raises(vaws.VawsError, match=r"did not declare|not supported|not valid"):
         policy.checked_sql(fragment)

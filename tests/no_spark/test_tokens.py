@@ -1,14 +1,17 @@
 import time
 
+import pyarrow as pa
 import pytest
+from pyarrow import flight
 
-from vaws_spark import ConfigurationError, TokenError, sites
+from vaws_spark import ConfigurationError, SiteDownError, TokenError, sites
 from vaws_spark.sites import keys
 from vaws_spark.sites.gate import Gate, purpose
 from vaws_spark.sites.messages import Fetch, Fragment, Presented, Run
 from vaws_spark.sites.server import Setup
 from vaws_spark.sites.spent import Spent
 from vaws_spark.sites.tokens import DAY, Signer, Verifier
+from vaws_spark.sites.wire import Peer
 
 FRAGMENT = Fragment(name="_f0", site="lab", to="clinic", steps={"_s": "SELECT 1 FROM results"})
 QUERY = "clinic/1"
@@ -173,13 +176,27 @@ def test_a_querys_tokens_outlive_a_roll_of_the_keys_but_not_the_query(world):
     assert world.task().split("~")[0] != tokens["task"].split("~")[0]
     assert all(world.use(*each) for each in tokens.items())
     tokens["task"] = world.task()
-    world.lab.end(
-        Presented(token=world.clinic.signer.sign("end", "site:lab", world.now + 9, query=QUERY))
-    )
+    notice = world.clinic.signer.sign("end", "site:lab", world.now + 9, query=QUERY)
+    world.lab.note_end(world.lab.ending(Presented(token=notice)))
     world.lab = world.start("lab")
     for each in tokens.items():
         with refused("has ended"):
             world.use(*each)
+
+
+def test_a_stream_that_breaks_off_is_an_error_and_not_a_shorter_table(catalogue):
+    class Failing(flight.FlightServerBase):
+        def do_get(self, context, ticket):
+            def batches():
+                yield batch
+                raise flight.FlightUnavailableError("gone")
+
+            return flight.GeneratorStream(batch.schema, batches())
+
+    batch, peer = pa.record_batch({"n": [1]}), Peer(catalogue, "lab")
+    with Failing(catalogue.sites["lab"].address), pytest.raises(SiteDownError):  # noqa: SIM117
+        with peer.stream("fetch", Presented(), 10) as stream:
+            pa.RecordBatchReader.from_batches(stream.schema, (c.data for c in stream)).read_all()
 
 
 def test_no_message_shows_a_token(world):

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import time
+from _thread import interrupt_main
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -51,6 +52,12 @@ OTHERS = {
     "names": """SELECT -r_regionkey r_regionkey, a.n_name, b.n_name, 'it\\'s {0} ${env:HOME}\\\\', *
         FROM nation a JOIN nation b USING (n_regionkey), region WHERE r_regionkey = n_regionkey
         ORDER BY r_regionkey, 2, b.n_name LIMIT 30 OFFSET 5""",
+    "distinct": """SELECT DISTINCT a.n_regionkey, r.r_name FROM nation a, nation b, region r
+        WHERE a.n_regionkey = r_regionkey ORDER BY a.n_regionkey DESC, r.r_name""",
+    "spellings": """SELECT o_orderdate - INTERVAL 1 YEAR 2 MONTHS a, +'1.50' b,
+        extract(dow FROM o_orderdate) c FROM orders ORDER BY o_orderkey LIMIT 3""",
+    "unjoined overflow": """SELECT sum(l_linenumber * 2000000000) FROM lineitem JOIN nation
+        ON l_linenumber = n_nationkey AND n_name = 'ARGENTINA'""",
     "nothing": """SELECT count(*), sum(l_tax) FROM lineitem, orders
         WHERE o_orderkey = l_orderkey AND 1 = 0""",
 }
@@ -114,7 +121,7 @@ class TestTpch:
 
 
 class TestTheExample:
-    """The lab speaks TLS, and has a slower replica of the cloud's table, in Delta."""
+    """The lab speaks TLS, and has a slower replica of the cloud's table. The cloud verifies."""
 
     @pytest.fixture(scope="class")
     @classmethod
@@ -136,7 +143,9 @@ class TestTheExample:
             entries["sites"]["lab"]["rows_per_second"] = 100
 
         edit(path, change)
-        with LocalSites(path, {"clinic": [], "lab": certify(home), "cloud": []}) as running:
+        with LocalSites(
+            path, {"clinic": [], "lab": certify(home), "cloud": ["--executors", "2"]}
+        ) as running:
             yield running
         logs = "".join(running.log(site).read_text() for site in running.processes)
         assert "Refused" in logs
@@ -193,6 +202,14 @@ class TestTheExample:
             run("clinic", "SELECT is_positive FROM results")
         token = run("clinic")
         assert len(fetch(token, clinic)) == 100_000
+        onward = Fragment(
+            name="_g", site="clinic", to="cloud", inputs=["_f"], steps={"_s": "SELECT * FROM _f"}
+        )
+        task = clinic.sign("task", "site:clinic", soon, query="clinic/1", fragment=onward.digest)
+        with pytest.raises(vaws.PolicyError, match="its input from lab, 1 needs level 2"):
+            Peer(catalogue, "clinic").call(
+                "run", Run(token=task, fragment=onward, grants={"_f": token})
+            )
         with pytest.raises(vaws.TokenError, match="another site"):
             fetch(token, cloud)
         lab.call("end", Presented(token=clinic.sign("end", "site:lab", soon, query="clinic/1")))
@@ -223,6 +240,19 @@ class TestTheExample:
         with pytest.raises(vaws.TokenError, match="cancelled"):
             client.query(QUERY)
 
+    def test_ctrl_c_and_a_timeout_end_a_query_that_hangs(self, running):
+        home = running.catalogue.parent
+        assert eventually(lambda: not leftovers(home))
+        with paused(running, "cloud"):
+            with pytest.raises(vaws.SiteError, match="timeout of 2 s"):
+                sites.query(running.catalogue, QUERY, timeout=2)
+            assert eventually(lambda: not leftovers(home))
+            with ThreadPoolExecutor() as pool:
+                pool.submit(lambda: eventually(lambda: leftovers(home)) and interrupt_main())
+                with pytest.raises(KeyboardInterrupt):
+                    sites.query(running.catalogue, QUERY)
+            assert eventually(lambda: not leftovers(home))
+
     def test_a_site_that_dies_mid_query_gives_way_to_a_replica_or_an_error(self, running):
         def ask_and_kill(site):
             seen = running.log(site).read_text().count("Running")
@@ -234,7 +264,7 @@ class TestTheExample:
 
         whole, replanned = sites.query(running.catalogue, QUERY), ask_and_kill("cloud")
         assert (replanned.table, replanned.receipt.down) == (whole.table, ["cloud"])
-        assert not any(replanned.receipt.verified.values())
+        assert whole.receipt.verified == {"clinic": False, "cloud": True, "lab": False}
         with pytest.raises(vaws.SiteDownError, match=r"lab cannot be reached, and no other site"):
             ask_and_kill("lab")
         running.start("cloud", "lab")

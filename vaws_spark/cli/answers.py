@@ -1,26 +1,38 @@
 """Showing and saving the answer to a query across sites."""
 
-from collections.abc import Callable
+import uuid
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 from pyarrow import csv, feather, parquet
 
 from vaws_spark.audit.report import aligned
-from vaws_spark.errors import ConfigurationError
+from vaws_spark.errors import ConfigurationError, WriteError
 from vaws_spark.sites import Answer
 from vaws_spark.sites.planning.drawing import amount
 
 _WRITERS = {".parquet": parquet.write_table, ".arrow": feather.write_feather, ".csv": csv.write_csv}
 
 
-def writer(path: Path) -> Callable[[pa.Table, Any], None]:
+def require_writable(path: Path) -> None:
     if path.suffix.lower() not in _WRITERS:
         raise ConfigurationError(f"--output must end in one of {', '.join(_WRITERS)}.")
     if path.exists() or not path.parent.is_dir():
         raise ConfigurationError(f"--output must be a new file in a directory, and {path} is not.")
-    return _WRITERS[path.suffix.lower()]  # type: ignore[no-any-return]
+
+
+def save(table: pa.Table, path: Path) -> None:
+    """Whole or not at all."""
+    if repeated := [name for name in table.column_names if table.column_names.count(name) > 1]:
+        raise WriteError(f"The answer has two columns named {repeated[0]}. Give one an alias.")
+    draft = path.with_name(f".{uuid.uuid4()}.tmp")
+    try:
+        _WRITERS[path.suffix.lower()](table, draft)
+        draft.replace(path)
+    except pa.ArrowException as error:
+        raise WriteError(f"The answer does not fit a {path.suffix} file: {error}") from error
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def shown(table: pa.Table, most: int) -> str:

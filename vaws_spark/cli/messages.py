@@ -15,6 +15,6 @@ def errors_as_messages() -> Iterator[None]:
     logging.root.disabled = logging.getLogger("py4j.clientserver").disabled = True
     try:
         yield
-    except (VawsError, OSError, UnicodeError) as error:
+    except (VawsError, OSError) as error:
         typer.echo(f"Error: {error}", err=True)
         raise typer.Exit(1) from error

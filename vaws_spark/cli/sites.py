@@ -10,6 +10,7 @@ from typing import Annotated, Literal
 import typer
 
 from vaws_spark.cli.messages import errors_as_messages
+from vaws_spark.errors import ConfigurationError
 
 _ROWS_SHOWN = 100
 
@@ -131,11 +132,12 @@ def query(
         from vaws_spark import sites
         from vaws_spark.cli import answers
 
-        write = output and answers.writer(output)
-        client = sites.Client(catalogue, user, token=token.read_text().strip() if token else None)
+        if output:
+            answers.require_writable(output)
+        client = sites.Client(catalogue, user, token=_read(token) if token else None)
         answer = client.query(_text(sql), planner=planner, now=now, timeout=timeout)
-        if write:
-            write(answer.table, output)
+        if output:
+            answers.save(answer.table, output)
         else:
             typer.echo(answers.shown(answer.table, _ROWS_SHOWN))
     typer.echo(answers.summary(answer), err=True)
@@ -153,14 +155,23 @@ def token(
         from vaws_spark import sites
         from vaws_spark.sites.keys import write_secret
 
-        held = None if action == "get" else file.read_text().strip()
+        if action == "get" and file.exists():
+            raise ConfigurationError(f"{file} exists. Renew that token, or name a new file.")
+        held = None if action == "get" else _read(file)
         client = sites.Client(catalogue, user, token=held)
         if action == "cancel":
             return client.cancel()
-        fresh = client.renew() if held else client.login()
-        write_secret(file, fresh.encode(), replaces=bool(held))
+        fresh = client.renew() if action == "renew" else client.login()
+        write_secret(file, fresh.encode(), replaces=action == "renew")
 
 
 def _text(sql: str) -> str:
     is_file = sql.lower().endswith(".sql") and "select" not in sql.lower().split()
-    return Path(sql).read_text("utf-8-sig") if is_file else sql
+    return _read(Path(sql)) if is_file else sql
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text("utf-8-sig").strip()
+    except UnicodeError:
+        raise ConfigurationError(f"{path} is not UTF-8 text.") from None

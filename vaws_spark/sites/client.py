@@ -1,6 +1,8 @@
 """What a user calls. All goes through the user's own site, which leads the query."""
 
 import os
+import secrets
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -9,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 from pydantic import ValidationError
 
-from vaws_spark.errors import ConfigurationError
+from vaws_spark.errors import ConfigurationError, VawsError
 from vaws_spark.sites import keys
 from vaws_spark.sites.catalogue import Catalogue
 from vaws_spark.sites.gate import purpose
@@ -18,6 +20,7 @@ from vaws_spark.sites.planning.costs import Planner
 from vaws_spark.sites.planning.planner import Plan, plan
 from vaws_spark.sites.server import RECEIPT
 from vaws_spark.sites.tokens import Signer
+from vaws_spark.sites.waiting import first_done, started
 from vaws_spark.sites.wire import Peer
 
 if TYPE_CHECKING:
@@ -81,8 +84,13 @@ class Client:
             first = error.errors()[0]
             raise ConfigurationError(f"{first['loc'][0]}: {first['msg']}.") from None
         request.token = self._new_token() if self._token is None else self._token
-        with self._site.stream("query", request, timeout + _GRACE_SECONDS) as stream:
-            table = stream.read_all()
+        request.id = secrets.token_hex(16)
+        try:
+            table = first_done([started(self._fetch, request)], lambda: None).result()
+        except KeyboardInterrupt:
+            with suppress(VawsError):
+                self._site.call("give up", Presented(token=request.id), _GRACE_SECONDS)
+            raise
         receipt = Receipt.model_validate_json(table.schema.metadata[RECEIPT])
         return Answer(table.replace_schema_metadata(), receipt)
 
@@ -103,6 +111,10 @@ class Client:
     @cached_property
     def _signer(self) -> Signer:
         return Signer(f"user:{self._user}", keys.identity(self._catalogue, "user", self._user))
+
+    def _fetch(self, request: Query) -> pa.Table:
+        with self._site.stream("query", request, request.timeout + _GRACE_SECONDS) as stream:
+            return stream.read_all()
 
     def _new_token(self) -> str:
         return self._ask("login", "")

@@ -5,7 +5,7 @@ All that it admits gives the same value at every site, and reads nothing but its
 
 import logging
 import re
-from typing import Any, NoReturn
+from typing import Any, ClassVar, NoReturn
 
 from sqlglot import exp
 from sqlglot.dialects.spark import Spark
@@ -23,7 +23,7 @@ _AGGREGATES = """count sum min max avg mean count_if bool_and bool_or every min_
     percentile approx_count_distinct stddev stddev_pop stddev_samp variance var_pop var_samp corr
     covar_pop covar_samp"""
 _SCALARS = """abs ceil ceiling floor round bround sign sqrt pow power exp ln log log10 log2 mod pmod
-    greatest least coalesce nvl ifnull nullif isnan isnull isnotnull try_divide
+    greatest least coalesce nvl ifnull nullif isnan isnull isnotnull try_divide positive
     length lower upper concat concat_ws substr left right ltrim rtrim lpad rpad replace instr
     split_part startswith endswith contains regexp_extract regexp_replace initcap reverse hex
     md5 sha1 sha2 year quarter month day dayofmonth dayofweek dayofyear weekofyear hour minute
@@ -48,7 +48,8 @@ _CLAUSES = {
     "In": "this expressions",
 }
 _NODES = """From Where Having Offset Alias TableAlias Identifier Literal RawString HexString Boolean
-    Null Interval Var DataType DataTypeParam Paren And Or Not EQ NEQ LT LTE GT GTE NullSafeEQ
+    Null Interval IntervalSpan Var DataType DataTypeParam
+    Paren And Or Not EQ NEQ LT LTE GT GTE NullSafeEQ
     NullSafeNEQ Is Between Like ILike RegexpLike Escape Add Sub Mul Div IntDiv Mod Neg DPipe Case If
     BitwiseAnd BitwiseOr Cast TryCast Extract Substring Trim Anonymous"""
 _ADMITTED = {*_NODES.split(), *_CLAUSES}
@@ -64,6 +65,7 @@ _SPELLINGS = {
     "joins": "a join in brackets",
 }
 
+_CLOCK_WORDS = re.compile(r"\s*(now|today|yesterday|tomorrow)(\s+\S+)?\s*", re.IGNORECASE)
 _SPARK = Spark()
 logging.getLogger("sqlglot").setLevel(logging.ERROR)  # it warns of statements that we refuse anyway
 
@@ -71,11 +73,28 @@ logging.getLogger("sqlglot").setLevel(logging.ERROR)  # it warns of statements t
 class _Verbatim(SparkParser):
     """Calls stay as they were written, where sqlglot would put some in other words."""
 
-    FUNCTIONS: Any = {}  # noqa: RUF012
-    FUNCTION_PARSERS: Any = {  # noqa: RUF012
-        name: SparkParser.FUNCTION_PARSERS[name]
-        for name in ("CAST", "TRY_CAST", "EXTRACT", "SUBSTRING", "TRIM")
+    FUNCTIONS: ClassVar = {}
+    FUNCTION_PARSERS: ClassVar = {
+        "EXTRACT": lambda self: self._parse_extract(),
+        **{n: SparkParser.FUNCTION_PARSERS[n] for n in ("CAST", "TRY_CAST", "SUBSTRING", "TRIM")},
     }
+    UNARY_PARSERS: ClassVar = {
+        **SparkParser.UNARY_PARSERS,
+        TokenType.PLUS: lambda self: exp.Anonymous(
+            this="positive", expressions=[self._parse_unary()]
+        ),
+    }
+
+    def _parse_interval(self, *arguments: Any, **keywords: Any) -> Any:
+        """One of several units becomes a sum, which must stay together."""
+        found = super()._parse_interval(*arguments, **keywords)
+        return exp.Paren(this=found) if isinstance(found, exp.Add) else found
+
+    def _parse_extract(self) -> exp.Extract:
+        field = self._parse_var(any_token=True, upper=True)
+        if not self._match_set((TokenType.FROM, TokenType.COMMA)):
+            self.raise_error("Expected FROM")
+        return exp.Extract(this=field, expression=self._parse_bitwise())
 
 
 def parse(text: str) -> exp.Select:
@@ -83,13 +102,13 @@ def parse(text: str) -> exp.Select:
         raise QueryError(f"A query is text, of at most {MOST_CHARACTERS:,} characters.")
     try:
         tokens, ranges = _without_ranges(_SPARK.tokenize(text), text)
-        statements = _Verbatim(dialect=_SPARK).parse(tokens, text)
+        parsed = _Verbatim(dialect=_SPARK).parse(tokens, text)
     except ParseError as error:
         place = "{description} at line {line}, near {highlight!r}".format_map(error.errors[0])
         raise QueryError(f"The query is not valid SQL: {re.sub(' for <.*>', '', place)}.") from None
     except (SqlglotError, RecursionError) as error:
         raise QueryError(f"The query cannot be read: {error!s:.200}") from None
-    statements = [each for each in statements if each and not isinstance(each, exp.Semicolon)]
+    statements = [each for each in parsed if each and not isinstance(each, exp.Semicolon)]
     if len(statements) != 1:
         raise QueryError(f"Give one query, and not {len(statements)}.")
     for node in statements[0].walk():
@@ -133,6 +152,14 @@ def _admit(node: exp.Expr) -> None:
     for clause, value in node.args.items():
         if value and kind in _CLAUSES and clause not in _CLAUSES[kind].split():
             refuse(_spelled(clause.rstrip("_")))
+    if isinstance(node, exp.Var) and not re.fullmatch(r"\w+", node.name, re.ASCII):
+        refuse(f"the unit or field {node.name!r:.60}")  # which would be written with no quotes
+    if isinstance(node, exp.DataType) and (node.args.get("nested") or node.args.get("kind")):
+        refuse("a nested or unknown type")
+    if isinstance(node, exp.Star) and not _is_plain_star(node):
+        refuse("* within an expression other than count(*)")
+    if node.is_string and _CLOCK_WORDS.fullmatch(node.name) and _may_be_a_time(node):
+        refuse(f"the time {node.name!r} (use [RANGE ...])")
     if isinstance(node, exp.Select) and not node.args.get("from_"):
         refuse("a SELECT with no FROM")
     if isinstance(node, exp.Table) and not isinstance(node.this, exp.Identifier):
@@ -146,6 +173,21 @@ def _admit(node: exp.Expr) -> None:
         refuse(f"{node.kind} JOIN")
 
 
+def _is_plain_star(star: exp.Star) -> bool:
+    """Any other would stand for only the columns that a fragment happens to carry."""
+    parent = star.parent
+    if isinstance(parent, exp.Anonymous):
+        return parent.name.lower() == "count" and len(parent.expressions) == 1
+    return isinstance(parent.parent if isinstance(parent, exp.Column) else parent, exp.Select)
+
+
+def _may_be_a_time(text: exp.Expr) -> bool:
+    parent = text.parent
+    if isinstance(parent, exp.Anonymous):
+        return "date" in parent.name.lower() or "time" in parent.name.lower()
+    return isinstance(parent, exp.Cast | exp.Between | exp.LT | exp.LTE | exp.GT | exp.GTE)
+
+
 def _spelled(name: str) -> str:
     return _SPELLINGS.get(name, name.upper())
 
@@ -156,6 +198,8 @@ def _without_ranges(tokens: list[Token], text: str) -> tuple[list[Token], dict[i
     ranges, rest = {}, iter(tokens)
     for token in rest:
         kind, opens = token.token_type, len(kept) > 1 and kept[-1].token_type == TokenType.L_BRACKET
+        if any(comment.rstrip("\r").endswith("\\") for comment in token.comments):
+            refuse("a comment that ends in a backslash")  # Spark would go on with the next line
         if kind == TokenType.STRING:
             # sqlglot and Spark read the others differently.
             escapes = re.findall(r"\\(.)", text[token.start : token.end], re.DOTALL)

@@ -83,10 +83,11 @@ class Engine:
                 self._spark.catalog.dropTempView(view)
 
     def cancel(self, query: str) -> None:
-        self._spark.sparkContext.cancelJobGroup(query)
+        context: Any = self._spark.sparkContext
+        context._jsc.sc().cancelJobGroupAndFutureJobs(query)
 
     def names_of(self, query: exp.Select) -> list[str]:
-        """Spark's names for the columns. It analyses the query, on tables that have no rows."""
+        """The answer's column names. Spark analyses the query, on tables that have no rows."""
         empties = []
         for name in {table.name.lower() for table in query.find_all(exp.Table)}:
             columns = self._catalogue.tables[name].columns.items()

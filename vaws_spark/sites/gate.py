@@ -1,10 +1,11 @@
 """One site's checks of the tokens that it is shown, and the life of its users' tokens."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from vaws_spark.errors import TokenError
 from vaws_spark.sites.catalogue import Catalogue
+from vaws_spark.sites.labels import Label
 from vaws_spark.sites.messages import Fetch, Presented, Run
 from vaws_spark.sites.spent import Spent
 from vaws_spark.sites.tokens import DAY, Claims, Kind, Signer, Verifier
@@ -44,8 +45,9 @@ class Gate:
         return self.signer.sign("delegation", self.signer.principal, expires, **kept)
 
     def cancel(self, request: Presented) -> None:
-        """Its renewals go with it, since they have the same id."""
-        claims = self._own(request.token, "delegation")
+        """Its renewals go with it, since they have the same id. So an expired one will do."""
+        timeless = replace(self, verifier=replace(self.verifier, clock=lambda: 0))
+        claims = timeless._own(request.token, "delegation")
         self.spent.add(f"delegation {claims['jti']}", claims["max"])
 
     def delegation(self, token: str) -> Claims:
@@ -69,10 +71,21 @@ class Gate:
             raise TokenError("The task token has been used already.")
         return claims
 
-    def end(self, request: Presented) -> str:
-        claims = self._from_leader(request.token, "end")
-        self.spent.add(f"query {claims['query']}", self.signer.clock() + 2 * DAY)
-        return str(claims["query"])
+    def ending(self, request: Presented) -> str:
+        """The query that its leader wants ended."""
+        return str(self._from_leader(request.token, "end")["query"])
+
+    def note_end(self, query: str) -> None:
+        self.spent.add(f"query {query}", self.signer.clock() + 2 * DAY)
+
+    def has_ended(self, query: str) -> bool:
+        return f"query {query}" in self.spent
+
+    def block_token(self, task: Claims, block: str, key: str, recipient: str, label: Label) -> str:
+        sites = None if label.sites is None else sorted(label.sites)
+        claims = {"query": task["query"], "block": block, "jti": key, "sub": f"site:{recipient}"}
+        claims |= {"level": label.level, "sites": sites}
+        return self.signer.sign("block", self.signer.principal, task["exp"], **claims)
 
     def grant(self, token: str, query: str, block: str) -> Claims:
         """Another site's block token, which this one is about to use."""
@@ -93,7 +106,7 @@ class Gate:
         return claims
 
     def require_running(self, query: str) -> None:
-        if f"query {query}" in self.spent:
+        if self.has_ended(query):
             raise TokenError("The query has ended, and its tokens with it.")
 
     def _own(self, token: str, kind: Kind) -> Claims:

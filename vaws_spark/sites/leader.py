@@ -1,25 +1,27 @@
 """Leading a user's query: plan it, have the sites run it, and end it everywhere."""
 
 import logging
+import time
 import uuid
 from collections.abc import Callable
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import suppress
+from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from datetime import datetime, timezone
 
 import pyarrow as pa
 
-from vaws_spark.errors import SiteDownError, SiteError, VawsError
+from vaws_spark.errors import SiteDownError, SiteError
 from vaws_spark.sites.messages import Fragment, Presented, Query, Ran, Receipt, Run, Shipment
 from vaws_spark.sites.planning.fragments import cut
 from vaws_spark.sites.planning.planner import plan
+from vaws_spark.sites.tokens import PROOF_SECONDS
+from vaws_spark.sites.waiting import first_done, started
 from vaws_spark.sites.wire import Peer
 from vaws_spark.sites.worker import Worker
 
 logger = logging.getLogger("vaws_spark.sites")
 
-_POLL_SECONDS, _ENDING_SECONDS = 0.25, 10
+_ENDING_SECONDS = 5
 
 
 def answer(
@@ -32,8 +34,10 @@ def answer(
 
     def require_wanted() -> None:
         gate.require_not_cancelled(delegation)
-        if is_abandoned() or gate.signer.clock() > deadline:
-            raise SiteError("The query was stopped, by its user or its timeout.")
+        if is_abandoned():
+            raise SiteError("The query was stopped.")
+        if gate.signer.clock() > deadline:
+            raise SiteError(f"The query took longer than its timeout of {request.timeout:g} s.")
 
     while True:
         chosen = plan(
@@ -63,18 +67,14 @@ class Attempt:
     require_wanted: Callable[[], None]
 
     def run(self, fragments: list[Fragment]) -> tuple[pa.Table, list[Shipment], dict[str, bool]]:
-        pool, gate, last = ThreadPoolExecutor(len(fragments)), self.worker.gate, fragments[-1]
+        gate, last = self.worker.gate, fragments[-1]
         sites = {fragment.site for fragment in fragments}
         try:
-            results = self._run_all(fragments, pool)
-            token = results[last.name].grants[last.name]
-            with self.worker.pulling(token, gate.grant(token, self.query, last.name)) as reader:
-                table = reader.read_all()
-            self.require_wanted()
+            results = self._run_all(fragments)
+            pull = started(self._pull, results[last.name].grants[last.name], last.name)
+            table = first_done([pull], self.require_wanted).result()
         finally:
-            pool.shutdown(wait=False)
-            with ThreadPoolExecutor(len(sites)) as enders:
-                enders.map(self._end_at, sites)
+            wait([started(self._end_at, site) for site in sites])
         shipments = [each for result in results.values() for each in result.received]
         shipments.append(Shipment(source=last.site, target=gate.site, bytes=table.nbytes))
         verified = {
@@ -83,35 +83,41 @@ class Attempt:
         }
         return table, [each for each in shipments if each.source != each.target], verified
 
-    def _run_all(self, fragments: list[Fragment], pool: ThreadPoolExecutor) -> dict[str, Ran]:
+    def _run_all(self, fragments: list[Fragment]) -> dict[str, Ran]:
         """Each starts as soon as its inputs exist."""
         waiting, running = list(fragments), dict[Future[Ran], Fragment]()
         results, grants = dict[str, Ran](), dict[str, str]()
         while waiting or running:
-            self.require_wanted()
             for fragment in [each for each in waiting if grants.keys() >= {*each.needs}]:
                 waiting.remove(fragment)
                 own = {name: grants[name] for name in fragment.needs}
-                running[pool.submit(self._run_one, fragment, own)] = fragment
-            for done in wait(running, _POLL_SECONDS, FIRST_COMPLETED).done:
-                results[running.pop(done).name] = result = done.result()
-                grants |= result.grants
+                running[started(self._run_one, fragment, own)] = fragment
+            done = first_done(running, self.require_wanted)
+            results[running.pop(done).name] = result = done.result()
+            grants |= result.grants
         return results
 
     def _run_one(self, fragment: Fragment, grants: dict[str, str]) -> Ran:
         gate, claims = self.worker.gate, {"query": self.query, "fragment": fragment.digest}
-        token = gate.signer.sign("task", f"site:{fragment.site}", self.deadline, **claims)
-        request = Run(token=token, fragment=fragment, grants=grants)
-        seconds = self.deadline - gate.signer.clock()
-        return Ran.model_validate_json(
-            Peer(gate.catalogue, fragment.site).call("run", request, seconds)
+        expires = self.deadline + PROOF_SECONDS  # by which clocks may differ
+        token = gate.signer.sign("task", f"site:{fragment.site}", expires, **claims)
+        request, peer = (
+            Run(token=token, fragment=fragment, grants=grants),
+            Peer(gate.catalogue, fragment.site),
         )
+        return Ran.model_validate_json(peer.call("run", request, expires - gate.signer.clock()))
 
-    def _end_at(self, site: str) -> None:
-        """A site that does not hear this ends the query at its deadline, or when it restarts."""
-        signer = self.worker.gate.signer
+    def _pull(self, token: str, block: str) -> pa.Table:
+        with self.worker.pulling(token, self.worker.gate.grant(token, self.query, block)) as reader:
+            return reader.read_all()
+
+    def _end_at(self, site: str, pause: float = 0) -> None:
+        """A site that does not answer is told again, in the background, until the deadline."""
+        time.sleep(pause)
+        signer, peer = self.worker.gate.signer, Peer(self.worker.gate.catalogue, site)
         token = signer.sign("end", f"site:{site}", signer.clock() + 3600, query=self.query)
-        with suppress(VawsError):
-            Peer(self.worker.gate.catalogue, site).call(
-                "end", Presented(token=token), _ENDING_SECONDS
-            )
+        try:
+            peer.call("end", Presented(token=token), _ENDING_SECONDS)
+        except SiteError:
+            if signer.clock() < self.deadline + PROOF_SECONDS:
+                started(self._end_at, site, 2 * pause + 1)

@@ -83,6 +83,7 @@ class Fetch(Message):
 
 class Query(Message):
     token: Token = ""
+    id: Token = ""  # a secret of the client's, with which it can give the query up
     sql: str
     planner: Literal["latency", "paper"] = "latency"
     now: datetime | None = None

@@ -37,11 +37,12 @@ def checked_sql(fragment: Fragment) -> str:
     """The steps, as what follows WITH. It is written anew from what we parsed."""
     known, steps = {*fragment.reads, *fragment.inputs}, []
     for name, text in fragment.steps.items():
-        query = dialect.parse(text)
+        # Twice, so that what is checked is the very text that Spark will get.
+        query = dialect.parse(written := dialect.sql(dialect.parse(text)))
         if strangers := {table.name for table in query.find_all(exp.Table)} - known:
             raise PolicyError(f"The fragment reads {min(strangers):.60}, which it did not declare.")
         known.add(name)
-        steps.append(f"{name} AS ({dialect.sql(query)})")
+        steps.append(f"{name} AS ({written})")
     if not steps:
         raise PolicyError("The fragment has no steps.")
-    return ", ".join(steps[:-1] or ["_none AS (SELECT 1)"]) + f" {dialect.sql(query)}"
+    return ", ".join(steps[:-1] or ["_none AS (SELECT 1)"]) + f" {written}"

@@ -7,10 +7,12 @@ import shutil
 import threading
 import time
 from collections.abc import Iterator
+from concurrent.futures import wait
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
+from weakref import WeakValueDictionary
 
 import pyarrow as pa
 from pyarrow import flight
@@ -23,6 +25,7 @@ from vaws_spark.sites.gate import Gate
 from vaws_spark.sites.messages import Fetch, Presented, Query, Run
 from vaws_spark.sites.spent import Spent
 from vaws_spark.sites.tokens import Signer, Verifier
+from vaws_spark.sites.waiting import started
 from vaws_spark.sites.wire import errors_for_the_caller
 
 if TYPE_CHECKING:
@@ -31,7 +34,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger("vaws_spark.sites")
 
 RECEIPT = b"vaws.receipt"  # in the metadata of an answer's schema
-_SWEEP_SECONDS = 5
+_SWEEP_SECONDS, _STOP_SECONDS = 5, 10
 _COMPRESSED = pa.ipc.IpcWriteOptions(compression="zstd")
 
 FilePath = str | os.PathLike[str]
@@ -92,6 +95,7 @@ class SiteServer(flight.FlightServerBase):  # type: ignore[misc]
         self._worker = Worker(
             self._gate, Engine(spark, catalogue, site), Blocks(self._scratch, site)
         )
+        self._leading = WeakValueDictionary[str, threading.Event]()
         self._is_ready, self._is_stopping = threading.Event(), threading.Event()
         self.location, self.verifies = setup.location, self._worker.engine.verifies
         try:
@@ -109,9 +113,8 @@ class SiteServer(flight.FlightServerBase):  # type: ignore[misc]
         """End all queries, and delete what they left."""
         self._is_stopping.set()
         for query in self._worker.blocks.expiring(math.inf):
-            self._gate.spent.add(f"query {query}", time.time() + 86_400)
             self._worker.end(query)
-        self.shutdown()
+        wait([started(self.shutdown)], _STOP_SECONDS)  # a peer that hangs could hold it for ever
         shutil.rmtree(self._scratch, ignore_errors=True)
 
     def __exit__(self, *_: object) -> None:
@@ -120,36 +123,42 @@ class SiteServer(flight.FlightServerBase):  # type: ignore[misc]
     def do_action(self, context: Any, action: Any) -> Iterator[bytes]:
         self._is_ready.wait()
         with errors_for_the_caller(self._gate.site), self._unless_stopping():
-            result = self._act(action.type, action.body.to_pybytes())
+            result = self._act(action.type, action.body.to_pybytes(), context)
         yield result
 
     def do_get(self, context: Any, ticket: Any) -> Any:
-        from vaws_spark.sites import leader
-
         self._is_ready.wait()
         with errors_for_the_caller(self._gate.site), self._unless_stopping():
             action, _, body = ticket.ticket.partition(b" ")
             if action != b"query":
                 rows = self._worker.read(Fetch.model_validate_json(body))
                 return flight.RecordBatchStream(rows, _COMPRESSED)
-            table, receipt = leader.answer(
-                self._worker,
-                Query.model_validate_json(body),
-                lambda: context.is_cancelled() or self._is_stopping.is_set(),
-            )
-            table = table.replace_schema_metadata({RECEIPT: receipt.encoded()})
-            return flight.RecordBatchStream(table, _COMPRESSED)
+            answer = self._lead(Query.model_validate_json(body), context)
+            return flight.RecordBatchStream(answer, _COMPRESSED)
 
-    def _act(self, action: str, body: bytes) -> bytes:
+    def _lead(self, query: Query, context: Any) -> pa.Table:
+        from vaws_spark.sites import leader
+
+        def is_abandoned() -> bool:
+            return context.is_cancelled() or self._is_stopping.is_set() or is_given_up.is_set()
+
+        is_given_up = self._leading[query.id] = threading.Event()
+        table, receipt = leader.answer(self._worker, query, is_abandoned)
+        return table.replace_schema_metadata({RECEIPT: receipt.encoded()})
+
+    def _act(self, action: str, body: bytes, context: Any) -> bytes:
         if action == "run":
-            return self._worker.run(Run.model_validate_json(body)).encoded()
+            return self._worker.run(Run.model_validate_json(body), context.is_cancelled).encoded()
         request, gate = Presented.model_validate_json(body), self._gate
         if action in ("login", "renew"):
             return (gate.login if action == "login" else gate.renew)(request).encode()
         if action == "cancel":
             gate.cancel(request)
+        elif action == "give up":
+            if request.token and (is_given_up := self._leading.get(request.token)):
+                is_given_up.set()
         elif action == "end":
-            self._worker.end(gate.end(request))
+            self._worker.end(gate.ending(request))
         else:
             raise SiteError(f"There is no action {action!r:.40}.")
         return b""

@@ -2,8 +2,7 @@
 
 import logging
 import uuid
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,6 +22,7 @@ from vaws_spark.sites.labels import Label
 from vaws_spark.sites.messages import Fetch, Fragment, Ran, Run, Shipment
 from vaws_spark.sites.planning.sizes import SIEVE_RATE
 from vaws_spark.sites.tokens import Claims
+from vaws_spark.sites.waiting import first_done, started
 from vaws_spark.sites.wire import Peer
 from vaws_spark.sketches import BloomFilter
 
@@ -37,8 +37,16 @@ class Worker:
     engine: Engine
     blocks: Blocks
 
-    def run(self, request: Run) -> Ran:
-        gate, fragment, task = self.gate, request.fragment, self.gate.task(request)
+    def run(self, request: Run, has_hung_up: Callable[[], bool]) -> Ran:
+        task = self.gate.task(request)
+        try:
+            return self._run(request, task)
+        finally:
+            if has_hung_up():  # the leader has died, so nobody else will end its query
+                self.end(task["query"])
+
+    def _run(self, request: Run, task: Claims) -> Ran:
+        gate, fragment = self.gate, request.fragment
         query, tokens = task["query"], {n: request.grants.get(n, "") for n in fragment.needs}
         grants = {name: gate.grant(token, query, name) for name, token in tokens.items()}
         labels = [(_maker(g), Label.of(g["level"], g["sites"])) for g in grants.values()]
@@ -46,11 +54,16 @@ class Worker:
         text = policy.checked_sql(fragment)
         logger.info("Running %s of the query %s, for %s.", fragment.name, query, fragment.to)
 
-        with self.blocks.lease(query, task["exp"]) as lease, ThreadPoolExecutor() as pool:
+        with self.blocks.lease(query, task["exp"]) as lease:
             self._require_running(query)
             paths = {name: lease.directory / uuid.uuid4().hex for name in tokens}
-            pulls = [pool.submit(self._pull, tokens[n], grants[n], paths[n]) for n in tokens]
-            received = [pull.result() for pull in pulls]
+            pulls, received = (
+                {started(self._pull, tokens[n], grants[n], paths[n]) for n in tokens},
+                [],
+            )
+            while pulls:
+                pulls.remove(pull := first_done(pulls, lambda: self._require_running(query)))
+                received.append(pull.result())
             inputs = {name: (paths[name], pq.read_schema(paths[name])) for name in fragment.inputs}
             verifies = self.engine.verifies
             with self.engine.result(fragment, text, inputs, query) as rows:
@@ -59,19 +72,11 @@ class Worker:
                     rows = BloomFilter.from_bytes(content).filter(rows, sieve.column)
                 made = _stored(rows, fragment, lease.directory / uuid.uuid4().hex)
             self._require_running(query)
-            # A block is known by its token, so a later fragment cannot put another in its place.
-            issued, sites = {}, None if label.sites is None else sorted(label.sites)
+            issued = {}
             for name, (block, recipient) in made.items():
+                # It is known by its token, so a later fragment cannot put another in its place.
                 lease.blocks[key := uuid.uuid4().hex] = block
-                claims = {"query": query, "block": name, "level": label.level, "sites": sites}
-                issued[name] = gate.signer.sign(
-                    "block",
-                    gate.signer.principal,
-                    task["exp"],
-                    sub=f"site:{recipient}",
-                    jti=key,
-                    **claims,
-                )
+                issued[name] = gate.block_token(task, name, key, recipient, label)
         return Ran(grants=issued, received=received, is_verified=verifies)
 
     def read(self, request: Fetch) -> pa.RecordBatchReader:
@@ -79,6 +84,7 @@ class Worker:
         return self.blocks.read(claims["query"], claims["jti"])
 
     def end(self, query: str) -> None:
+        self.gate.note_end(query)
         self.blocks.end(query)
         self.engine.cancel(query)
 
@@ -95,13 +101,14 @@ class Worker:
         size = 0
         with self.pulling(token, grant) as reader, pq.ParquetWriter(path, reader.schema) as file:
             for batch in reader:
+                self.gate.require_running(grant["query"])
                 file.write(batch, _ROWS_PER_GROUP)
                 size += batch.nbytes
         return Shipment(source=_maker(grant), target=self.gate.site, bytes=size)
 
     def _require_running(self, query: str) -> None:
         """It may have ended since its token was checked, and nobody would end it again."""
-        if f"query {query}" in self.gate.spent:
+        if self.gate.has_ended(query):
             self.blocks.end(query)
         self.gate.require_running(query)
 

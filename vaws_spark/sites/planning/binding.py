@@ -130,7 +130,7 @@ class _Binder:
             return
         self._block.conditions.append(Condition(term, needs))
         # (a1 AND b1) OR (a2 AND b2) implies a1 OR a2.
-        choices = conditions.arms(term)
+        choices = [[t for t in arm if not conditions.can_fail(t)] for arm in conditions.arms(term)]
         for number in members(needs) if len(choices) > 1 else ():
             own = [[each for each in arm if self._needs(each) == 1 << number] for arm in choices]
             if all(own):

@@ -26,13 +26,14 @@ class Scope:
     def matches(self, name: str, alias: str = "") -> list[Field]:
         return [each for each in self.of_table(alias) if each.name.lower() == name.lower()]
 
-    def resolve(self, column: exp.Column) -> Field:
-        if len(found := self.matches(column.name, column.table)) == 1:
+    def resolve(self, column: exp.Expr) -> Field:
+        table = column.text("table")
+        if len(found := self.matches(column.name, table)) == 1:
             return found[0]
         if found:
             owners = " or ".join(self.block.relations[each.relation].alias for each in found)
             raise QueryError(f"The column {column.name} could be of {owners}. Name its table.")
-        names = [each.name for each in self.of_table(column.table)]
+        names = [each.name for each in self.of_table(table)]
         nearest = ", ".join(difflib.get_close_matches(column.name, names, 5, 0))
         raise QueryError(f"There is no column {dialect.sql(column)}. The nearest are {nearest}.")
 
