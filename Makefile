@@ -21,7 +21,7 @@ test: setup
 	$(BIN)/pytest --ignore tests/own_session
 
 test-no-spark: setup
-	$(BIN)/pytest tests/no_spark vaws_spark
+	$(BIN)/pytest -n 2 tests/no_spark vaws_spark
 
 test-deployment: setup
 	$(BIN)/pytest tests/own_session

@@ -1,6 +1,6 @@
 """Each feature against plain Spark, through each way that users call it, small and large.
 
-python benchmarks/interfaces.py [--only WORD...]    # such as: --only submit small  or  --only sql,detect
+python benchmarks/interfaces.py [--only WORD...]    # such as: --only submit sql,detect
 """
 
 import argparse

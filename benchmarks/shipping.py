@@ -93,7 +93,8 @@ def main() -> None:
                     ratios += [ours / theirs] if theirs else []
                     print(
                         f"Q{number:<3} paper {theirs:>11,} B {seconds[0]:5.1f} s, "
-                        f"ours {ours:>11,} B {seconds[1]:5.1f} s; one Spark {alone[number][1]:5.1f} s",
+                        f"ours {ours:>11,} B {seconds[1]:5.1f} s; "
+                        f"one Spark {alone[number][1]:5.1f} s",
                         flush=True,
                     )
     mean = statistics.geometric_mean(ratios)

@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -67,10 +68,11 @@ class Worker:
             inputs = {name: (paths[name], pq.read_schema(paths[name])) for name in fragment.inputs}
             verifies = self.engine.verifies
             with self.engine.result(fragment, text, inputs, query) as rows:
-                if sieve := fragment.sieve_in:
-                    content = pq.read_table(paths[sieve.block])[0][0].as_py()
-                    rows = BloomFilter.from_bytes(content).filter(rows, sieve.column)
                 made = _stored(rows, fragment, lease.directory / uuid.uuid4().hex)
+            if sieve := fragment.sieve_in:
+                keys = BloomFilter.from_bytes(pq.read_table(paths[sieve.block])[0][0].as_py())
+                sifted = partial(_sifted, made[fragment.name][0], sieve.column, keys)
+                made[fragment.name] = sifted, fragment.to
             self._require_running(query)
             issued = {}
             for name, (block, recipient) in made.items():
@@ -126,6 +128,13 @@ def _stored(rows: DataFrame, fragment: Fragment, path: Path) -> dict[str, tuple[
         content = keys.add(files.to_table([sieve.column])[0]).to_bytes()
         made[fragment.sieve_name] = pa.table({"sieve": [content]}).to_reader, sieve.to
     return made
+
+
+def _sifted(block: Block, column: str, keys: BloomFilter) -> pa.RecordBatchReader:
+    """As it is sent, which is several times quicker than having executors call Python."""
+    rows = block()
+    batches = (batch.filter(keys.contains(batch[column])) for batch in rows)
+    return pa.RecordBatchReader.from_batches(rows.schema, batches)
 
 
 def _maker(grant: Claims) -> str:

@@ -6,7 +6,7 @@ from copy import deepcopy
 from vaws_spark.errors import SketchError
 from vaws_spark.sketches import kernels
 from vaws_spark.sketches.growing import GrowingFilter
-from vaws_spark.sketches.keys import Hashed, Keys, distinct
+from vaws_spark.sketches.keys import Hashed, Keys
 
 
 class BloomFilter(GrowingFilter):
@@ -60,12 +60,11 @@ class BloomFilter(GrowingFilter):
     __or__ = union
 
     def _add(self, given: Hashed) -> "BloomFilter":
-        hashes = given.present
-        new = distinct(hashes[~self._holds(hashes)] if self._parts else hashes)
+        new = self._new(given.present)
         self._note_kind(given)
         while len(new):
             part = self._open_part(len(new))
-            fitting, new = new[: part.room], new[part.room :]
+            fitting, new = new[: (room := part.room)], new[room:]
             kernels.insert(part.words, part.shape, fitting)
             part.count += len(fitting)
         return self

@@ -10,7 +10,7 @@ from vaws_spark.errors import SketchError
 from vaws_spark.sketches import kernels
 from vaws_spark.sketches.bits import Hashes
 from vaws_spark.sketches.growing import GrowingFilter
-from vaws_spark.sketches.keys import Keys, distinct
+from vaws_spark.sketches.keys import Keys
 from vaws_spark.sketches.parts import Part
 
 
@@ -30,7 +30,7 @@ class CountingBloomFilter(GrowingFilter):
         rest = given.present
         for part in self._parts:
             rest = _count_claimed(part, rest)
-        while len(new := distinct(rest)):
+        while len(new := self._new(rest)):
             self._reclaim_room(len(new))
             part = self._open_part(len(new))
             fitting = new[: part.room]

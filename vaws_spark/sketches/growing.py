@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator
-from numbers import Integral
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -37,7 +37,7 @@ class GrowingFilter(Stored):
         seed
             Filters with different seeds err on different keys.
         """
-        if not isinstance(error_rate, int | float) or not LEAST_RATE <= error_rate < 1:
+        if not isinstance(error_rate, (int, float)) or not LEAST_RATE <= error_rate < 1:
             raise ConfigurationError(
                 f"error_rate is {error_rate!r}, but must be at least {LEAST_RATE} and below 1."
             )
@@ -103,8 +103,14 @@ class GrowingFilter(Stored):
             kernels.probe(part.words, part.shape, hashes, found)
         return found
 
+    def _new(self, hashes: Hashes) -> Hashes:
+        """The distinct ones that no part claims, sorted. `np.unique` is several times slower."""
+        ordered = hashes.copy()
+        ordered.sort()
+        return kernels.firsts(ordered, self._holds(ordered))
+
     def _largest_first(self) -> list[Part]:
-        return sorted(self._parts, key=lambda part: -part.count)
+        return sorted(self._parts, key=attrgetter("count"), reverse=True)
 
     def _open_part(self, waiting: int) -> Part:
         """The newest, or if that is full, a new one with room for all that is waiting."""
@@ -141,7 +147,7 @@ class GrowingFilter(Stored):
 
 
 def whole(name: str, value: Any, least: int, most: int = 2**62) -> int:
-    if not isinstance(value, Integral) or not least <= int(value) <= most:
+    if not isinstance(value, (int, np.integer)) or not least <= int(value) <= most:
         raise ConfigurationError(
             f"{name} is {value!r}, but must be a whole number from {least} to {most:,}."
         )

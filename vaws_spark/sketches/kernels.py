@@ -73,6 +73,16 @@ def tally(
 
 
 @compiled
+def firsts(ordered: Hashes, is_known: Mask) -> Hashes:
+    """The distinct values that are not known."""
+    kept, count = np.empty_like(ordered), 0
+    for n in range(len(ordered)):
+        kept[count] = ordered[n]
+        count += (not is_known[n]) & (n == 0 or ordered[n] != ordered[n - 1])
+    return kept[:count]
+
+
+@compiled
 def fills(words: Hashes) -> NDArray[np.int64]:
     """How many words have no bit set, one bit, and so on."""
     histogram = np.zeros(65, np.int64)

@@ -18,12 +18,14 @@ Keys = Any  # one key, or an Arrow, NumPy or pandas column, or any iterable of k
 Kind = Literal["integers", "strings"]
 
 RULE = "Keys are integers, strings or bytes"
+_LONGS = {pa.int64().id, pa.uint64().id}
 _OFFSETS = {
     pa.string().id: np.int32,
     pa.binary().id: np.int32,
     pa.large_string().id: np.int64,
     pa.large_binary().id: np.int64,
 }
+_ARROW = pa.Array, pa.ChunkedArray
 _ITERABLE_KEYS = str, bytes, bytearray, memoryview, pa.Scalar
 _OTHER_STRINGS = pa.types.is_fixed_size_binary, pa.types.is_string_view, pa.types.is_binary_view
 
@@ -50,7 +52,7 @@ class Hashed:
 
 
 def hashed(keys: Keys) -> Hashed:
-    if isinstance(keys, pa.Array | pa.ChunkedArray):
+    if isinstance(keys, _ARROW):
         return _of_column(keys, "arrow")
     return _of_column(as_column(keys), "single" if is_single(keys) else "numpy")
 
@@ -64,7 +66,7 @@ def is_single(keys: Keys) -> bool:
 
 
 def as_column(keys: Keys) -> pa.Array | pa.ChunkedArray:
-    if isinstance(keys, pa.Array | pa.ChunkedArray):
+    if isinstance(keys, _ARROW):
         return keys
     if is_frame(keys) or getattr(keys, "ndim", 1) > 1:
         raise SketchError(f"Give one column of keys here, and not a whole {type(keys).__name__}.")
@@ -83,50 +85,40 @@ def as_column(keys: Keys) -> pa.Array | pa.ChunkedArray:
         raise SketchError(f"{RULE}: of one kind in a column, and of 64 bits. {error}") from error
 
 
-def distinct(hashes: Hashes) -> Hashes:
-    """Sorted. `np.unique` is several times slower."""
-    ordered = np.sort(hashes)
-    is_first = np.ones(len(ordered), bool)
-    is_first[1:] = ordered[1:] != ordered[:-1]
-    return ordered[is_first]
-
-
 def _of_column(column: Any, form: Any) -> Hashed:
     result, start = Hashed(np.empty(len(column), U), None, None, form), 0
     for chunk in column.chunks if isinstance(column, pa.ChunkedArray) else [column]:
         if isinstance(chunk, pa.DictionaryArray):
             chunk = chunk.dictionary_decode()
-        end = start + len(chunk)
-        if chunk.null_count:
+        end, nulls = start + len(chunk), chunk.null_count
+        if nulls:
             result.nulls = np.zeros(len(column), bool) if result.nulls is None else result.nulls
             result.nulls[start:end] = chunk.is_null().to_numpy(zero_copy_only=False)
-        if chunk.null_count < len(chunk):
+        if nulls < end - start:
             result.kind = _hash(chunk, result.hashes[start:end])
         start = end
     return result
 
 
 def _hash(chunk: pa.Array, out: Hashes) -> Kind:
-    kind, first = chunk.type, chunk.offset
-    if pa.types.is_integer(kind):
-        if kind.bit_width < 64:
-            return _hash(chunk.cast(pa.int64()), out)
-        xxh64.of_integers(_view(chunk.buffers()[1], U, first, len(out)), out)
+    kind, first, buffers = chunk.type, chunk.offset, chunk.buffers()
+    if kind.id in _LONGS:
+        xxh64.of_integers(np.frombuffer(_fixed(buffers[1]), U, len(out), 8 * first), out)
         return "integers"
     if kind.id in _OFFSETS:
-        _, offsets, data = chunk.buffers()
-        bounds = _view(offsets, _OFFSETS[kind.id], first, len(out) + 1)
-        xxh64.of_strings(_view(data or b"", np.uint8, 0, bounds[-1]), bounds, out)
+        bounds = np.frombuffer(_fixed(buffers[1]), _OFFSETS[kind.id], first + len(out) + 1)
+        xxh64.of_strings(np.frombuffer(_fixed(buffers[2] or b""), np.uint8), bounds[first:], out)
         return "strings"
+    if pa.types.is_integer(kind):
+        return _hash(chunk.cast(pa.int64()), out)
     if any(test(kind) for test in _OTHER_STRINGS):
         return _hash(chunk.cast(pa.large_binary()), out)
     raise SketchError(f"{RULE}, and these are {kind}. Cast them first.")
 
 
-def _view(buffer: Any, dtype: Any, first: int, count: int) -> Any:
-    values = np.frombuffer(buffer, dtype, first + count)[first:]
-    values.flags.writeable = False  # or else each kernel would be compiled for both kinds
-    return values
+def _fixed(buffer: Any) -> memoryview:
+    """Or else each kernel would be compiled for writable arrays too."""
+    return memoryview(buffer).toreadonly()
 
 
 def _bitmap(mask: Mask) -> pa.Buffer:

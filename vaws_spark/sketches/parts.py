@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ _MOST_LANES = 64
 _BEST_LANE_RATE = 0.07  # where four bits in a word do the most for their space
 _PARTITIONS = {1: 1, 2: 7, 3: 6, 4: 1}  # the ways for four draws to give so many distinct bits
 _NUMBERS = "size", "lanes", "seed", "level", "capacity", "count", "folds"
+_numbers_of = attrgetter(*_NUMBERS)
 
 
 @dataclass(eq=False)
@@ -32,8 +34,10 @@ class Part:
     shape: Hashes = field(init=False)
 
     def __post_init__(self) -> None:
+        numbers = _numbers_of(self)
         if not (
-            all(type(n) is int and n >= 0 for n in self.numbers.values())
+            {*map(type, numbers)} == {int}
+            and min(numbers) >= 0
             and 0 < self.size <= _MOST_WORDS
             and 0 < self.lanes <= _MOST_LANES
             and self.folds < 32
@@ -42,7 +46,7 @@ class Part:
             and (self.counters is None or len(self.counters) == 64 * len(self.words))
         ):
             raise ValueError("the sizes of a part do not fit together")
-        self.shape = np.array([self.size, self.folds, *salts(self.seed, self.lanes).tolist()], U)
+        self.shape = np.array([self.size, self.folds, *_salts(self.seed, self.lanes)], U)
 
     @classmethod
     def sized(cls, capacity: int, rate: float, seed: int, level: int) -> "Part":
@@ -58,7 +62,7 @@ class Part:
 
     @property
     def numbers(self) -> dict[str, int]:
-        return {name: getattr(self, name) for name in _NUMBERS}
+        return dict(zip(_NUMBERS, _numbers_of(self), strict=True))
 
     @property
     def room(self) -> int:
@@ -95,6 +99,11 @@ class Part:
 
     def _mean_fill(self, power: int) -> float:
         return float(kernels.fills(self.words) @ (np.arange(65) / 64) ** power) / len(self.words)
+
+
+@lru_cache
+def _salts(seed: int, lanes: int) -> Any:
+    return salts(seed, lanes).tolist()
 
 
 @lru_cache
