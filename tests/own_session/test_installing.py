@@ -55,3 +55,6 @@ for name in "Ledger", "WindowTable":
         print(error)
 """
     assert run("python", "-c", program).count("`delta` extra") == 2
+    for name in "sketches", "sites":
+        program = f"try: import vaws_spark.{name}\nexcept Exception as error: print(error)"
+        assert f"`{name}` extra" in run("python", "-c", program)
