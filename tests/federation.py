@@ -129,8 +129,9 @@ def _select(dice, case, count, is_plain):
             continue
         kind = "" if is_plain else dice.choice([""] * 8 + ["LEFT", "LEFT", "RIGHT", "FULL"])
         names = dice.choice(["kj", "kj", "s"])
-        on = [f"{column(range(number), names)} = {column([number], names)}"]
-        on = [] if dice.random() < 0.08 else on
+        on = []
+        if dice.random() > 0.08:
+            on.append(f"{column(range(number), names)} = {column([number], names)}")
         on += [condition() for _ in range(dice.choice([0, 0, 0, 1]))]
         text += f" {kind} JOIN {source} r{number} ON {' AND '.join(on) or 'true'}"
     where = " AND ".join(condition() for _ in range(dice.choice([0, 1, 1, 2])))

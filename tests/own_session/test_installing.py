@@ -55,6 +55,6 @@ for name in "Ledger", "WindowTable":
         print(error)
 """
     assert run("python", "-c", program).count("`delta` extra") == 2
-    for name in "sketches", "sites":
+    for name, extra in ("sketches", "sketches"), ("sites", "sites"), ("detect", "delta"):
         program = f"try: import vaws_spark.{name}\nexcept Exception as error: print(error)"
-        assert f"`{name}` extra" in run("python", "-c", program)
+        assert f"`{extra}` extra" in run("python", "-c", program)

@@ -7,6 +7,7 @@ from vaws_spark.queries.columns import quoted
 from vaws_spark.windows.counts import Numbers
 from vaws_spark.windows.layout import Layout
 
+SLIDE, WINDOW = "vaws_slide", "vaws_window"
 _RANGES = 4
 
 

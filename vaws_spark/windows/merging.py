@@ -17,7 +17,8 @@ from vaws_spark.windows import keys
 from vaws_spark.windows.aggregates import Aggregate
 from vaws_spark.windows.counts import Counts, Numbers, covered
 from vaws_spark.windows.events import Events
-from vaws_spark.windows.methods import SLIDE, WINDOW, Work, one_job_of
+from vaws_spark.windows.keys import SLIDE, WINDOW
+from vaws_spark.windows.methods import Work, one_job_of
 from vaws_spark.windows.parquet import Parquet, gathered, is_small
 from vaws_spark.windows.shelf import Shelf
 from vaws_spark.windows.store import File

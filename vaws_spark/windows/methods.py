@@ -16,7 +16,6 @@ from vaws_spark.windows.shelf import Shelf
 
 Function = Callable[[DataFrame], DataFrame]
 
-SLIDE, WINDOW = "vaws_slide", "vaws_window"
 _PLANS_PER_JOB, _ROLLED_AHEAD, _EVENTS_PER_JOB = 32, 512, 2 * 10**9
 
 

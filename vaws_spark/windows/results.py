@@ -22,7 +22,8 @@ from vaws_spark.windows.parquet import Parquet
 from vaws_spark.windows.segments import Segments
 from vaws_spark.windows.shelf import Shelf
 from vaws_spark.windows.store import Store
-from vaws_spark.windows.together import Sweep, Together
+from vaws_spark.windows.sweeping import Sweep
+from vaws_spark.windows.together import Together
 
 KEY = "window_start"
 _ROLLED_UNASKED = 16
