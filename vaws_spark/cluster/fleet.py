@@ -24,7 +24,7 @@ class Executor(NamedTuple):
 class Fleet:
     def __init__(self, bridge: Bridge, failure_domain: str | None) -> None:
         master = bridge.sc.master
-        self.is_local = master == "local" or master.startswith("local[")
+        self.is_local = is_local(master)
         self.failure_domain = "executor" if self.is_local else _choose(failure_domain, master)
         self.known: dict[str, Executor] = {}  # past and present
         self.slots: dict[str, int] = {}  # of each live executor; none if Spark will not use it
@@ -95,6 +95,11 @@ class Fleet:
                 host,
             )
         return bool(domain)
+
+
+def is_local(master: str) -> bool:
+    """Whether tasks run within the driver's own JVM."""
+    return master == "local" or master.startswith("local[")
 
 
 def _choose(failure_domain: str | None, master: str) -> str:

@@ -90,6 +90,7 @@ class Intake:
         fields = [field for field in SCHEMA if field.name != "bytes" or self.needs == "bytes"]
         schema = pa.schema(fields + [pa.field(LOG, pa.int64())] * self.names_logs)
         pieces = _attributed(read_log(file, self.needs, how), file)
+        pieces = _with_log(pieces) if self.names_logs else pieces
         return pa.RecordBatchReader.from_batches(schema, (p.select(schema.names) for p in pieces))
 
 
@@ -107,13 +108,17 @@ def _with_sizes(rows: DataFrame) -> DataFrame:
 
 
 def _attributed(pieces: Iterator[pa.RecordBatch], path: Location) -> Iterator[pa.RecordBatch]:
+    for piece in pieces:
+        problems = pc.binary_join_element_wise(Path(path).name, piece["problem"], ", ")
+        yield piece.set_column(SCHEMA.get_field_index("problem"), "problem", problems)
+
+
+def _with_log(pieces: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     """A log is named by its first event, which stays the same when it is rotated."""
     name = None
     for piece in pieces:
         if name is None and len(timed := piece.filter(piece["time"].is_valid())):
             name = _digest([values[0].cast(pa.string()).as_py() for values in timed.columns])
-        problems = pc.binary_join_element_wise(Path(path).name, piece["problem"], ", ")
-        piece = piece.set_column(SCHEMA.get_field_index("problem"), "problem", problems)
         yield piece.append_column(LOG, pa.repeat(pa.scalar(name, pa.int64()), len(piece)))
 
 

@@ -15,6 +15,7 @@ from sqlglot import exp
 
 from vaws_spark import api
 from vaws_spark.cluster.bridge import hadoop_settings
+from vaws_spark.cluster.fleet import is_local
 from vaws_spark.errors import ClusterError, ConfigurationError, QueryError
 from vaws_spark.queries.columns import quoted
 from vaws_spark.queries.delta_reads import read_files
@@ -43,8 +44,7 @@ class Engine:
         self._spark, self._catalogue, self._site = spark.newSession(), catalogue, site
         for key, value in _SETTINGS.items():
             self._spark.conf.set(key, value)
-        master = str(spark.sparkContext.master)
-        self._has_cluster = master != "local" and not master.startswith("local[")
+        self._has_cluster = not is_local(str(spark.sparkContext.master))
         for name, table in catalogue.tables.items():  # so that a mistake shows at once
             if site in table.replicas:
                 self._table(name, self.held_columns(name))

@@ -101,10 +101,8 @@ class Attempt:
         gate, claims = self.worker.gate, {"query": self.query, "fragment": fragment.digest}
         expires = self.deadline + PROOF_SECONDS  # by which clocks may differ
         token = gate.signer.sign("task", f"site:{fragment.site}", expires, **claims)
-        request, peer = (
-            Run(token=token, fragment=fragment, grants=grants),
-            Peer(gate.catalogue, fragment.site),
-        )
+        request = Run(token=token, fragment=fragment, grants=grants)
+        peer = Peer(gate.catalogue, fragment.site)
         return Ran.model_validate_json(peer.call("run", request, expires - gate.signer.clock()))
 
     def _pull(self, token: str, block: str) -> pa.Table:

@@ -58,10 +58,8 @@ class Worker:
         with self.blocks.lease(query, task["exp"]) as lease:
             self._require_running(query)
             paths = {name: lease.directory / uuid.uuid4().hex for name in tokens}
-            pulls, received = (
-                {started(self._pull, tokens[n], grants[n], paths[n]) for n in tokens},
-                [],
-            )
+            pulls = {started(self._pull, tokens[n], grants[n], paths[n]) for n in tokens}
+            received = []
             while pulls:
                 pulls.remove(pull := first_done(pulls, lambda: self._require_running(query)))
                 received.append(pull.result())
@@ -131,7 +129,7 @@ def _stored(rows: DataFrame, fragment: Fragment, path: Path) -> dict[str, tuple[
 
 
 def _sifted(block: Block, column: str, keys: BloomFilter) -> pa.RecordBatchReader:
-    """As it is sent, which is several times quicker than having executors call Python."""
+    """As it is sent, so that executors need not call Python."""
     rows = block()
     batches = (batch.filter(keys.contains(batch[column])) for batch in rows)
     return pa.RecordBatchReader.from_batches(rows.schema, batches)

@@ -12,6 +12,8 @@ from vaws_spark.sites.labels import Label
 
 JoinKind = Literal["INNER", "LEFT", "RIGHT", "FULL"]
 
+INTEGERS = frozenset(["tinyint", "smallint", "int", "bigint"])
+
 
 @dataclass(eq=False)
 class Field:
@@ -90,6 +92,11 @@ class Block:
     @property
     def everything(self) -> int:
         return (1 << len(self.relations)) - 1
+
+    def outer(self, right: int) -> Relation | None:
+        """The relation whose outer join it is, if a join has these on its right."""
+        relation = self.relations[right.bit_length() - 1]
+        return relation if right.bit_count() == 1 and relation.kind != "INNER" else None
 
     def equated(self, term: exp.Expr) -> tuple[Field, Field] | None:
         """The two columns, if it says only that those of two relations are equal."""

@@ -73,9 +73,8 @@ def _described(step: Step) -> str:
         clauses += [name for name in ("order", "limit") if block.finish.args.get(name)]
         return f"{', '.join(clauses) or 'select'} {where}"
     if step.kind == "join":
-        right = step.inputs[1].mask
-        kind = block.relations[right.bit_length() - 1].kind if right.bit_count() == 1 else "INNER"
-        return f"{kind.lower()} join {where}".removeprefix("inner ")
+        outer = block.outer(step.inputs[1].mask)
+        return f"{outer.kind.lower()} join {where}" if outer else f"join {where}"
     relation = block.relations[step.mask.bit_length() - 1]
     terms = [_with_names(block, each) for each in relation.filters + relation.implied]
     text = f"read {_relations(step)} {where}" + f" where {' AND '.join(terms)}" * bool(terms)

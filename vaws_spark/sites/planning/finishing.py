@@ -4,13 +4,12 @@ from sqlglot import exp
 
 from vaws_spark.sites import dialect
 from vaws_spark.sites.planning import conditions
-from vaws_spark.sites.planning.blocks import Block, Field
+from vaws_spark.sites.planning.blocks import INTEGERS, Block, Field
 from vaws_spark.sites.planning.scopes import Scope
 
 JOINED = "_joined"  # the alias of the joined rows
 
-_INTEGERS = {"tinyint", "smallint", "int", "bigint"}
-_AVERAGED = _INTEGERS | {"float", "double"}  # a decimal would be rounded twice
+_AVERAGED = INTEGERS | {"float", "double"}  # a decimal would be rounded twice
 
 Owners = dict[int, Field]  # by the `id` of each column in the finish
 
@@ -93,7 +92,7 @@ def _is_divisible(call: exp.Expr, owners: Owners, aliases: set[str]) -> bool:
     if len(call.expressions) != 1 or not all(entries) or call.find(exp.Distinct):
         return False
     # A partial aggregate also sees rows that a later join drops, so it must not fail on any.
-    is_whole = {id(c) for c, e in zip(columns, entries, strict=True) if e and e.type in _INTEGERS}
+    is_whole = {id(c) for c, e in zip(columns, entries, strict=True) if e and e.type in INTEGERS}
     sums = ([*map(id, n.find_all(exp.Column))] for n in call.find_all(exp.Add, exp.Sub, exp.Mul))
     if conditions.can_fail(call.expressions[0]) or any(s and {*s} <= is_whole for s in sums):
         return False

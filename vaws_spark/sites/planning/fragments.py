@@ -72,22 +72,17 @@ class _Cutter:
     def _join(self, step: Step, fragment: Fragment) -> _Rows:
         block, (first, second) = step.block, step.inputs
         if second.sieve:
-            keys, sifted = (
-                self.start(step.site, step.site),
-                self.start(second.inputs[0].site, step.site),
-            )
+            keys = self.start(step.site, step.site)
+            sifted = self.start(second.inputs[0].site, step.site)
             keys.sieve_out = SieveOut(column=second.sieve.source.id, to=sifted.site)
             sifted.sieve_in = SieveIn(block=keys.sieve_name, column=second.sieve.target.id)
-            left, right = (
-                self._hand_over(first, keys, fragment),
-                self._hand_over(second, sifted, fragment),
-            )
+            left = self._hand_over(first, keys, fragment)
+            right = self._hand_over(second, sifted, fragment)
         else:
             left, right = self.write(first, fragment), self.write(second, fragment)
         due = _due(block, first.mask, second.mask)
-        relation = block.relations[second.mask.bit_length() - 1]
-        kind = relation.kind if second.mask.bit_count() == 1 else "INNER"
-        on, where = (due, []) if kind == "INNER" else (relation.on, due)
+        outer = block.outer(second.mask)
+        kind, on, where = (outer.kind, outer.on, due) if outer else ("INNER", due, [])
         source = f"{left.name} {kind} JOIN {right.name}{_clause('ON', on or [exp.true()])}"
         has_states = left.has_states or right.has_states
         items = _kept(step, has_states=has_states) + list(_states(block)) * has_states

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from sqlglot import exp
 
 from vaws_spark.sites.catalogue import Catalogue
-from vaws_spark.sites.planning.blocks import Block, Condition, Field, Relation, members
+from vaws_spark.sites.planning.blocks import INTEGERS, Block, Condition, Field, Relation, members
 from vaws_spark.sites.planning.selectivity import Selectivity
 
 Masks = NDArray[np.int64]
@@ -33,7 +33,7 @@ _WIDTHS |= {
     "string": 24,
     "binary": 24,
 }
-_KINDS = dict.fromkeys(["tinyint", "smallint", "int", "bigint"], "integer")
+_KINDS = dict.fromkeys(INTEGERS, "integer")
 _KINDS |= {"string": "string", "binary": "binary"}
 
 
